@@ -6,9 +6,9 @@ Run `python -m devtools.settings_doc` after changing a setting.
 from collections import defaultdict
 from pathlib import Path
 
-from toolwire_workers.commands import COMMANDS, load_command
-from toolwire_workers.options.fields import Option, options_of
-from toolwire_workers.options.values import expected
+from toolwire_workers.cli.commands import COMMANDS, load_command
+from toolwire_workers.cli.options.fields import Option, options_of
+from toolwire_workers.cli.options.values import expected
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 MARKER = "<!-- All below is written by `python -m devtools.settings_doc`. -->\n"

@@ -11,8 +11,8 @@ from fuzz.mutation import JsonMutator
 from fuzz.vocabulary import words_in
 
 _VOCABULARIES = {
-    "logs": "toolwire_workers.logs",
-    "engine": "toolwire_codecs.dialects",
+    "logs": "toolwire_workers.files",
+    "engine": "toolwire_codecs.providers",
     "projection": "toolwire_codecs.requests",
 }
 
@@ -22,7 +22,7 @@ def main() -> None:
     with atheris.instrument_imports(include=["toolwire", "toolwire_codecs", "toolwire_workers"]):
         check = load_check(target)
         if target == "logs":
-            import_module("toolwire_workers.logs.yaml_cassettes")  # the product imports it late
+            import_module("toolwire_workers.files.yaml_cassettes")  # the product imports it late
     seeds = (path.read_bytes() for path in sorted((CORPUS / target).iterdir()))
     mutator = JsonMutator(seeds, words_in(_VOCABULARIES[target]) if target in _VOCABULARIES else ())
 

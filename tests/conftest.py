@@ -3,7 +3,7 @@ import signal
 
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.kafka"]
+pytest_plugins = ["tests.support.kafka", "tests.support.fixtures"]
 
 # The providers' SDKs must never look for real credentials or fetch anything.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

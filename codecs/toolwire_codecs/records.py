@@ -9,11 +9,11 @@ import msgspec
 from msgspec import DecodeError, Meta, Raw, Struct
 
 from toolwire_codecs import sse
-from toolwire_codecs.dialects import detect
-from toolwire_codecs.dialects.base import ABSENT, Outline, argument_text, outline_of
+from toolwire_codecs.dialect import ABSENT, Outline, argument_text, outline_of
 from toolwire_codecs.findings import shorten
+from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.providers import detect
 from toolwire_codecs.targets import Target
-from toolwire_codecs.tolerant import decode_tolerantly
 
 DONE = b"[DONE]"
 QUOTED_DONE = b'"[DONE]"'

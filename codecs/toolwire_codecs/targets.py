@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from msgspec import Raw, Struct
 
-from toolwire_codecs.values import encode
+from toolwire_codecs.json.values import encode
 
 Target: TypeAlias = Literal[
     "openai-chat", "openai-responses", "anthropic", "gemini", "bedrock-converse", "mistral", "mcp"

@@ -1,10 +1,9 @@
 """The decoder agrees with the standard library, wherever the text is cut."""
 
 from fuzz import reference
-from toolwire_codecs.decoder import ArgumentDecoder
 from toolwire_codecs.findings import Fault
-from toolwire_codecs.scanner import Scanner
-from toolwire_codecs.values import Decoded, decode
+from toolwire_codecs.json.arguments import ArgumentDecoder, Scanner
+from toolwire_codecs.json.values import Decoded, decode
 
 MAX_DEPTH = 128
 

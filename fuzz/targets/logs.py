@@ -7,10 +7,10 @@ from contextlib import suppress
 from fuzz import reference
 from fuzz.envelopes import checked_envelopes
 from toolwire_workers.engine_options import EngineOptions, load_setup
-from toolwire_workers.logs import LogReader, LogRecord, Unreadable
-from toolwire_workers.logs.records import one_by_one
-from toolwire_workers.pick import Picker, PickError
-from toolwire_workers.replaying import Replay
+from toolwire_workers.files import LogReader, LogRecord, Unreadable
+from toolwire_workers.files.pick import Picker, PickError
+from toolwire_workers.files.records import one_by_one
+from toolwire_workers.replay import Replay
 
 _SETUP = load_setup(EngineOptions())
 _PICKER = Picker(["stream=/id", "data=/response/body", "tools=/request/0", "ts=/at", "seq=/n"])

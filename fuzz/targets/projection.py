@@ -16,8 +16,8 @@ from toolwire.history import HistoryError, append_call, read_transcript
 from toolwire.outputs import Emitted
 from toolwire.schemas import Toolbox, ToolLoader
 from toolwire.settings import Settings
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.targets import TARGETS
-from toolwire_codecs.values import encode
 
 _VERBATIM = Settings(targets=TARGETS, syntax=False, unwrap=False)
 _REPAIRING = Settings(targets=TARGETS)

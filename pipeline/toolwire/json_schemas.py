@@ -6,7 +6,7 @@ import msgspec
 
 from toolwire.envelopes import CallEnvelope, EndEnvelope
 from toolwire.progress.envelope import ProgressEnvelope
-from toolwire_codecs.dialects import DIALECTS
+from toolwire_codecs.providers import DIALECTS
 from toolwire_codecs.records import MAX_STREAM_NAME_BYTES, Record
 
 _DRAFT = "https://json-schema.org/draft/2020-12/schema"

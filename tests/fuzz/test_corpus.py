@@ -9,8 +9,9 @@ from fuzz.mutation import JsonMutator
 from fuzz.vocabulary import words_in
 from toolwire.engine import Engine
 from toolwire.history import projection
-from toolwire_codecs import targets, values
-from toolwire_workers.logs.json_values import Scanner
+from toolwire_codecs import targets
+from toolwire_codecs.json import values
+from toolwire_workers.files.json_values import Scanner
 
 
 def seeds(target):
@@ -33,7 +34,7 @@ def test_seeded_mutations(target):
 
 
 def test_mutations_reach_inside_strings_with_words_that_no_seed_has():
-    words = words_in("toolwire_codecs.dialects")
+    words = words_in("toolwire_codecs.providers")
     assert {b'"finish_reason"', b'"willContinue"', b'"message_stop"'} <= set(words)
     mutator, dice = JsonMutator([], [b'"new"']), random.Random(1)
     assert rb'"{\"a\": \"new\"}"' in {mutator.mutate(rb'"{\"a\": 1}"', dice) for _ in range(500)}

@@ -18,10 +18,10 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tests.support import ROOT
 from tests.support.command_line import clean_environment
 from tests.support.saved_logs import ARGUMENTS, chat_events, sse
 
-ROOT = Path(__file__).parents[2]
 PACKAGES = ("toolwire", "toolwire_codecs", "toolwire_workers")
 UV = shutil.which("uv", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from toolwire.normalize import check_call
 from toolwire.schemas import ToolLoader
 from toolwire.settings import Settings
-from toolwire_codecs.values import Decoded, decode, encode
+from toolwire_codecs.json.values import Decoded, decode, encode
 
 _LOADER = ToolLoader()
 

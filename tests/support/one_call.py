@@ -6,7 +6,7 @@ from toolwire.engine import Engine
 from toolwire.outputs import Emitted
 from toolwire.schemas import ToolLoader
 from toolwire.settings import Settings
-from toolwire_codecs.values import encode
+from toolwire_codecs.json.values import encode
 
 
 def new_engine(catalog=None, **settings):

@@ -5,8 +5,8 @@ import json
 import struct
 from zlib import crc32
 
-from toolwire_workers.logs import LogReader, LogRecord, Unreadable
-from toolwire_workers.logs.records import MAX_RECORD_BYTES, one_by_one
+from toolwire_workers.files import LogReader, LogRecord, Unreadable
+from toolwire_workers.files.records import MAX_RECORD_BYTES, one_by_one
 
 ARGUMENTS = {"to": "Zoë 🌍", "note": 'a "b" [c] {d}\\'}
 TOOLS = [

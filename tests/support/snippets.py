@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import dropwhile, groupby
 from pathlib import Path
 
-from toolwire_workers.commands import COMMANDS, load_command
-from toolwire_workers.options.fields import options_of
+from toolwire_workers.cli.commands import COMMANDS, load_command
+from toolwire_workers.cli.options.fields import options_of
 
 ROOT = Path(__file__).parents[2]
 

@@ -1,6 +1,6 @@
 """Well-formed responses of every dialect, streamed and whole, built from a list of calls.
 
-`tests/core/test_builders.py` holds them to the event types of the providers' SDKs.
+`tests/codecs/test_builders.py` holds them to the event types of the providers' SDKs.
 """
 
 from typing import NamedTuple

@@ -13,7 +13,7 @@ from toolwire_workers.errors import UsageError
 if TYPE_CHECKING:
     from toolwire.engine import Engine
     from toolwire.schemas import Toolbox, ToolLoader
-    from toolwire_workers.pick import Picker
+    from toolwire_workers.files.pick import Picker
 
 RecordBytes = Annotated[int, Meta(ge=1000, description="size of one line or record of a log file")]
 
@@ -57,8 +57,8 @@ class Setup:
 def load_setup(options: EngineOptions) -> Setup:
     """Read the files that the options name. Raises `UsageError`."""
     from toolwire.schemas import ToolLoader, ToolsError
-    from toolwire_workers.logs.documents import read_document
-    from toolwire_workers.pick import Picker
+    from toolwire_workers.files.documents import read_document
+    from toolwire_workers.files.pick import Picker
 
     picker = Picker(options.pick) if options.pick else None
     try:
@@ -76,7 +76,7 @@ def load_setup(options: EngineOptions) -> Setup:
 
 def load_catalog(path: str) -> dict[str, Any]:
     """A catalog file: a JSON object of key to schema. Raises `UsageError`."""
-    from toolwire_workers.logs.documents import read_document
+    from toolwire_workers.files.documents import read_document
 
     try:
         catalog = json.loads(read_document(path), parse_float=Decimal, parse_constant=_refuse)

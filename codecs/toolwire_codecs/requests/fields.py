@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Raw
 
 from toolwire_codecs.findings import shorten
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.targets import Shape
-from toolwire_codecs.values import encode
 
 T = TypeVar("T")
 

@@ -1,11 +1,11 @@
 """The request formats, by target."""
 
-from toolwire_codecs.requests.anthropic.writer import ANTHROPIC
-from toolwire_codecs.requests.bedrock.writer import BEDROCK
-from toolwire_codecs.requests.chat.writer import CHAT, MISTRAL
+from toolwire_codecs.providers.anthropic.request import ANTHROPIC
+from toolwire_codecs.providers.bedrock.request import BEDROCK
+from toolwire_codecs.providers.gemini.request import GEMINI
+from toolwire_codecs.providers.openai_chat.request import CHAT, MISTRAL
+from toolwire_codecs.providers.openai_responses.request import RESPONSES
 from toolwire_codecs.requests.formats import Format
-from toolwire_codecs.requests.gemini.writer import GEMINI
-from toolwire_codecs.requests.responses.writer import RESPONSES
 
 FORMATS: dict[str, Format] = {
     "openai-chat": CHAT,

@@ -7,9 +7,9 @@ from msgspec import structs
 from toolwire.calls.verdict import Verdict
 from toolwire.envelopes import Call, CallEnvelope, EndEnvelope
 from toolwire.settings import Settings
-from toolwire_codecs.decoder import PREVIEW_CHARACTERS, ArgumentDecoder
 from toolwire_codecs.findings import Diagnostic, Fault, encodable, shorten
-from toolwire_codecs.values import encode
+from toolwire_codecs.json.arguments import PREVIEW_CHARACTERS, ArgumentDecoder
+from toolwire_codecs.json.values import encode
 
 _LONGEST_DIAGNOSTIC = 1000
 _LONGEST_RAW = 2000

@@ -11,11 +11,11 @@ from toolwire.outputs import Emitted
 from toolwire.settings import Settings
 from toolwire.streams.endings import Ending
 from toolwire.streams.stream import Stream
-from toolwire_codecs.dialects.base import Outcome
-from toolwire_codecs.drafts import Draft
+from toolwire_codecs.calls import Draft
+from toolwire_codecs.dialect import Outcome
 from toolwire_codecs.findings import Diagnostic, Fault, encodable, shorten
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.targets import WireCall, shape_calls, shape_result, wire_arguments
-from toolwire_codecs.values import encode
 
 _FINISHES: dict[Outcome, Finish] = {
     Outcome.CLEAN: "complete",

@@ -12,10 +12,10 @@ from toolwire.settings import Settings
 from toolwire.streams.joining import Reading, read_arguments
 from toolwire.streams.response import Choice
 from toolwire.streams.stream import Stream
-from toolwire_codecs.dialects.base import Outcome
-from toolwire_codecs.drafts import Draft, ambiguous, truncated
+from toolwire_codecs.calls import Draft, ambiguous, truncated
+from toolwire_codecs.dialect import Outcome
 from toolwire_codecs.findings import Diagnostic, Fault, encodable
-from toolwire_codecs.values import Decoded, decode, same_value
+from toolwire_codecs.json.values import Decoded, decode, same_value
 
 _NO_NAME = Fault("missing_name", "The call names no tool. Send it again with the tool's name.")
 _BAD_NAME = Fault("missing_name", "The tool's name is not valid text. Send the call again.")

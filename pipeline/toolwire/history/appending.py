@@ -9,6 +9,7 @@ from msgspec import UNSET, Raw, Struct, structs
 from toolwire.envelopes import CallEnvelope
 from toolwire.history.documents import SURROGATE_REPLACED, clear_errors, compact, well_formed
 from toolwire_codecs.findings import Fault
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests.arguments import Arguments
 from toolwire_codecs.requests.fields import NOTHING, HistoryError
 from toolwire_codecs.requests.formats import calls_in
@@ -23,7 +24,6 @@ from toolwire_codecs.requests.transcript import (
     Turn,
 )
 from toolwire_codecs.targets import legal_name
-from toolwire_codecs.values import encode
 
 _ABSENT = Raw(b"")
 

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Raw
 
 from toolwire.history.context import Context
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests.fields import NOTHING, members
 from toolwire_codecs.requests.transcript import Call
 from toolwire_codecs.targets import legal_id, legal_name
-from toolwire_codecs.values import encode
 
 # Some gateways keep Gemini's thought signature in the id, after this mark, and need it back whole.
 _SIGNATURE_MARK = "__thought__"

@@ -6,10 +6,10 @@ from itertools import groupby, takewhile
 from msgspec import Raw, structs
 
 from toolwire.history.context import Context, Placed, meaningful_fields
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests.fields import NOTHING, members
 from toolwire_codecs.requests.formats import calls_in
 from toolwire_codecs.requests.transcript import Call, Part, Reasoning, Result, Text, Turn
-from toolwire_codecs.values import encode
 
 _OPENING = "(The conversation continues.)"
 _BRIDGE = "(The results have arrived.)"

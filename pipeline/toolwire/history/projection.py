@@ -17,11 +17,11 @@ from toolwire.history.results import SMALLEST_RESULT_LIMIT
 from toolwire.history.settings import fit_settings
 from toolwire.history.tools import fit_tools
 from toolwire_codecs.findings import Diagnostic
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests.fields import Fields, HistoryError
 from toolwire_codecs.requests.formats import Draft, RequestTarget
 from toolwire_codecs.requests.registry import FORMATS
 from toolwire_codecs.requests.transcript import Tool, Transcript
-from toolwire_codecs.values import encode
 
 _MISTRAL_MODEL = re.compile(r"(open-)?(mi[sx]|magis|minis|codes|devs|pix|vox)tral-")
 

@@ -4,11 +4,11 @@ import msgspec
 from msgspec import Raw, structs
 
 from toolwire.history.documents import SURROGATE_REPLACED, clear_errors, compact
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests.detect import detect
 from toolwire_codecs.requests.fields import Fields, HistoryError, opening
 from toolwire_codecs.requests.registry import FORMATS
 from toolwire_codecs.requests.transcript import SOURCES, Source, Transcript
-from toolwire_codecs.values import encode
 
 _VERSION_KEY = "toolwire_transcript"
 _CONVERSATION_KEYS = ("messages", "contents", "input")

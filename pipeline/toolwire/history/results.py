@@ -3,10 +3,10 @@
 from msgspec import structs
 
 from toolwire.history.context import Context
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests.formats import as_text, joined_text
 from toolwire_codecs.requests.media import decoded_text
 from toolwire_codecs.requests.transcript import Content, Data, Media, Native, Part, Result, Text
-from toolwire_codecs.values import encode
 
 SMALLEST_RESULT_LIMIT = 200
 _PREVIEW_CHARACTERS = 2000

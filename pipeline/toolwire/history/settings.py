@@ -8,12 +8,12 @@ from msgspec import Raw
 
 from toolwire.history.context import Context, meaningful_fields
 from toolwire.history.ordering import holds_results
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests.fields import Fields, attach, opening
 from toolwire_codecs.requests.formats import Format, Setting
 from toolwire_codecs.requests.registry import FORMATS
 from toolwire_codecs.requests.transcript import Reasoning, Transcript, Turn
 from toolwire_codecs.targets import Shape
-from toolwire_codecs.values import encode
 
 _TRUE, _FALSE = Raw(b"true"), Raw(b"false")
 # Leaving these out changes nothing at a provider that has no such setting.

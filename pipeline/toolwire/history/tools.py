@@ -12,9 +12,9 @@ from toolwire.history.weakening import fits_openapi, fits_strict_mode, weaken
 from toolwire.schemas import TypeRefError, expand_type_refs, read_definitions
 from toolwire.schemas.documents import MAX_SCHEMA_DEPTH
 from toolwire_codecs.findings import Fault
+from toolwire_codecs.json.values import decode, encode, same_value
 from toolwire_codecs.requests.fields import NOTHING, HistoryError
 from toolwire_codecs.requests.transcript import Native, Tool, ToolChoice, Transcript
-from toolwire_codecs.values import decode, encode, same_value
 
 _NO_ARGUMENTS = Raw(b'{"type":"object","properties":{}}')
 _FREE_TEXT = Raw(b'{"type":"object","properties":{"_raw":{"type":"string"}},"required":["_raw"]}')

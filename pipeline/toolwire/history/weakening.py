@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from toolwire.schemas.builtin_types import MARKER
 from toolwire.schemas.subschemas import subschemas
-from toolwire_codecs.values import encode
+from toolwire_codecs.json.values import encode
 
 Schema: TypeAlias = dict[str, Any]
 Note: TypeAlias = Callable[[str], None]

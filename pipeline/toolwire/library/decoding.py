@@ -9,7 +9,7 @@ import msgspec
 
 from toolwire.envelopes import CallEnvelope, EndEnvelope
 from toolwire.progress.envelope import ProgressEnvelope
-from toolwire_codecs.values import encode
+from toolwire_codecs.json.values import encode
 
 Envelope: TypeAlias = CallEnvelope | EndEnvelope | ProgressEnvelope
 Numbers: TypeAlias = Literal["lossless", "decimal", "float"]

@@ -8,7 +8,7 @@ from msgspec import DecodeError
 
 from toolwire.punctuation import Punctuation
 from toolwire_codecs import sse
-from toolwire_codecs.dialects.base import outline_of
+from toolwire_codecs.dialect import outline_of
 from toolwire_codecs.records import DONE, UnreadableError, describe
 
 # One whole JSON object, `DONE`, or the error that stands in the place of an event.

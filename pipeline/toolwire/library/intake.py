@@ -7,7 +7,8 @@ from msgspec import DecodeError, Raw
 
 from toolwire.library.framing import Event, Framer
 from toolwire.library.objects import encode_event, encode_value
-from toolwire_codecs.dialects.base import ABSENT
+from toolwire_codecs.dialect import ABSENT
+from toolwire_codecs.json.values import compact_member, encode
 from toolwire_codecs.records import (
     DONE,
     MAX_STREAM_NAME_BYTES,
@@ -17,7 +18,6 @@ from toolwire_codecs.records import (
     is_stream_name,
 )
 from toolwire_codecs.targets import Target
-from toolwire_codecs.values import compact_member, encode
 
 _DONE = Raw(QUOTED_DONE)
 

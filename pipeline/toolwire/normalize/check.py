@@ -15,7 +15,7 @@ from toolwire.schemas.violations import Report
 from toolwire.schemas.work import BYTES_PER_STEP, Budget, run
 from toolwire.settings import Settings
 from toolwire_codecs.findings import Diagnostic, Fault
-from toolwire_codecs.values import Decoded, decode, too_deep
+from toolwire_codecs.json.values import Decoded, decode, too_deep
 
 _UNWRAPPED = Diagnostic(
     "unwrapped_string", "", "Read the arguments from the string that held them."

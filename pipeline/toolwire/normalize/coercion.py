@@ -22,7 +22,7 @@ from toolwire.schemas.violations import MAX_LISTED, Report, Violation
 from toolwire.schemas.wording import keys_of
 from toolwire.schemas.work import Budget, Task
 from toolwire.settings import Settings
-from toolwire_codecs.values import same_value
+from toolwire_codecs.json.values import same_value
 
 _Keys = tuple[Any, ...]
 _Fault = tuple[_Keys, Violation]

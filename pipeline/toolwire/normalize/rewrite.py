@@ -13,7 +13,7 @@ from toolwire.schemas.nodes import ARRAY, BOOLEAN, KIND_OF, NUMBER, OBJECT
 from toolwire.schemas.wording import Place, pointer, show
 from toolwire.schemas.work import Task, run
 from toolwire_codecs.findings import Diagnostic
-from toolwire_codecs.values import Decoded
+from toolwire_codecs.json.values import Decoded
 
 # A token of compact JSON, and the comma or colon before it.
 _TOKEN = re.compile(r'([,:]?)("(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\[\]{},:"]++)')

@@ -5,7 +5,7 @@ import re
 from toolwire.schemas.nodes import ARRAY, BOOLEAN, NUMBER, OBJECT
 from toolwire.schemas.work import BYTES_PER_STEP, Budget
 from toolwire_codecs.findings import Fault
-from toolwire_codecs.values import Decoded, decode
+from toolwire_codecs.json.values import Decoded, decode
 
 _SPELLING = re.compile(
     r"""(?P<number> -?[0-9][0-9.eE+-]*+ )

@@ -9,7 +9,7 @@ import sys
 import unicodedata
 
 from toolwire_codecs.findings import Diagnostic, Fault
-from toolwire_codecs.values import Decoded, decode
+from toolwire_codecs.json.values import Decoded, decode
 
 _SPACE = " \t\r\n"
 _FENCE = re.compile(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from toolwire.punctuation import Punctuation
-from toolwire_codecs.decoder import join_pieces
+from toolwire_codecs.json.arguments import join_pieces
 
 PREVIEW_CHARACTERS = 1000
 

@@ -7,7 +7,7 @@ from typing import Literal
 from toolwire.progress.envelope import ProgressEnvelope
 from toolwire.progress.members import MemberScanner
 from toolwire.streams.stream import Stream
-from toolwire_codecs.drafts import Draft
+from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import encodable, shorten
 
 # A record does not say which call it fed. Looking at all of them would be quadratic, so each record

@@ -5,7 +5,7 @@ from typing import Any
 from toolwire.schemas.subschemas import map_keyword
 from toolwire.schemas.wording import Place
 from toolwire.schemas.work import Task, run
-from toolwire_codecs.values import Decoded, decode
+from toolwire_codecs.json.values import Decoded, decode
 
 _COUNTS = {
     f"{end}_{what.lower()}": f"{end}{what}"

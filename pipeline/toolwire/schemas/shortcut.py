@@ -16,7 +16,7 @@ from toolwire.schemas.canonical import write_schema
 from toolwire.schemas.errors import SchemaError
 from toolwire.schemas.native import compile_native
 from toolwire.schemas.nodes import NUMBER, Assertion, Node
-from toolwire_codecs.values import Decoded
+from toolwire_codecs.json.values import Decoded
 
 _MAX_NODES = 2000
 _MAX_HEIGHT = 12

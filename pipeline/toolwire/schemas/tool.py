@@ -16,7 +16,7 @@ from toolwire.schemas.shortcut import Shortcut, find_shortcut
 from toolwire.schemas.type_refs import expand_type_refs
 from toolwire.schemas.work import Budget
 from toolwire_codecs.findings import Diagnostic
-from toolwire_codecs.values import same_value
+from toolwire_codecs.json.values import same_value
 
 _COMPILE_STEPS = 500_000
 _STEPS_PER_KILOBYTE = 10

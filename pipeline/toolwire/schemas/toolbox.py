@@ -12,7 +12,7 @@ from toolwire.schemas.documents import parse_document
 from toolwire.schemas.errors import ToolsError
 from toolwire.schemas.tool import SCHEMALESS, Tool, compile_tool
 from toolwire.schemas.wording import show
-from toolwire_codecs.values import encode
+from toolwire_codecs.json.values import encode
 
 MAX_CACHED_TOOLBOXES = 1024
 MAX_CACHED_BYTES = 8 * 1024 * 1024

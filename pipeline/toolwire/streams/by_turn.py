@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from toolwire.streams.probe import Probe
 from toolwire.streams.tracks import Track, Tracks
-from toolwire_codecs.dialects.base import Dialect
+from toolwire_codecs.dialect import Dialect
 from toolwire_codecs.records import Record
 
 _HELD_FOR = 16

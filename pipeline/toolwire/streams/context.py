@@ -7,8 +7,8 @@ from msgspec import Raw, Struct
 from toolwire.schemas import Toolbox, ToolLoader, ToolsError
 from toolwire.settings import Settings
 from toolwire_codecs.findings import Fault
+from toolwire_codecs.json.values import compact_member
 from toolwire_codecs.records import Record
-from toolwire_codecs.values import compact_member
 
 
 class Setup(Struct, frozen=True):

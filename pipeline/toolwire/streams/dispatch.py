@@ -4,8 +4,8 @@ from msgspec import DecodeError
 
 from toolwire.streams.probe import Probe
 from toolwire.streams.response import Response
-from toolwire_codecs.dialects import DIALECTS, detect, is_error
-from toolwire_codecs.dialects.base import Dialect, Outcome, Reader, describe_error, outline_of
+from toolwire_codecs.dialect import Dialect, Outcome, Reader, describe_error, is_error, outline_of
+from toolwire_codecs.providers import DIALECTS, detect
 from toolwire_codecs.records import DONE, UnreadableError
 
 

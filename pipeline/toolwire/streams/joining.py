@@ -4,11 +4,16 @@ from msgspec import Struct
 
 from toolwire.normalize import repair_syntax
 from toolwire.settings import Settings
-from toolwire_codecs.decoder import PREVIEW_CHARACTERS, ArgumentDecoder, are_snapshots, join_pieces
-from toolwire_codecs.drafts import ambiguous, truncated
+from toolwire_codecs.calls import ambiguous, truncated
 from toolwire_codecs.findings import Diagnostic, Fault
-from toolwire_codecs.scanner import Scanner
-from toolwire_codecs.values import Decoded, decode, encode, same_value
+from toolwire_codecs.json.arguments import (
+    PREVIEW_CHARACTERS,
+    ArgumentDecoder,
+    Scanner,
+    are_snapshots,
+    join_pieces,
+)
+from toolwire_codecs.json.values import Decoded, decode, encode, same_value
 
 EMPTY = Decoded({}, b"{}")
 

@@ -5,9 +5,9 @@ from typing import TypeAlias
 from toolwire.settings import Settings
 from toolwire.streams.joining import read_arguments
 from toolwire.streams.naming import NamePieces
-from toolwire_codecs.drafts import Draft
+from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import Fault
-from toolwire_codecs.values import Decoded, decode, same_value
+from toolwire_codecs.json.values import Decoded, decode, same_value
 
 Index: TypeAlias = int | str | None
 

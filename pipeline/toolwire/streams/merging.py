@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 
 from toolwire.settings import Settings
 from toolwire.streams.labelled import Index, Labelled, review
-from toolwire_codecs.drafts import Draft
+from toolwire_codecs.calls import Draft
 
 _MAX_ALIASES = 256
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from toolwire_codecs.drafts import Draft
+from toolwire_codecs.calls import Draft
 
 _LONGEST = 2048
 

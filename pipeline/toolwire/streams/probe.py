@@ -2,10 +2,10 @@
 
 from msgspec import DecodeError, Struct
 
-from toolwire_codecs.decoder import ArgumentDecoder
-from toolwire_codecs.dialects import detect, is_error, is_filler
-from toolwire_codecs.dialects.base import Dialect, Outcome, outline_of
-from toolwire_codecs.drafts import Draft
+from toolwire_codecs.calls import Draft
+from toolwire_codecs.dialect import Dialect, Outcome, is_error, is_filler, outline_of
+from toolwire_codecs.json.arguments import ArgumentDecoder
+from toolwire_codecs.providers import detect
 from toolwire_codecs.records import DONE, Record, UnreadableError, describe, events_in
 
 

@@ -6,10 +6,10 @@ from operator import attrgetter
 from toolwire.settings import Settings
 from toolwire.streams.labelled import Index
 from toolwire.streams.merging import Merger
-from toolwire_codecs.decoder import ArgumentDecoder
-from toolwire_codecs.dialects.base import Outcome
-from toolwire_codecs.drafts import Draft
+from toolwire_codecs.calls import Draft
+from toolwire_codecs.dialect import Outcome
 from toolwire_codecs.findings import encodable, shorten
+from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.records import UnreadableError
 
 _NO_INDEX = object()

@@ -14,9 +14,8 @@ from toolwire.streams.endings import Ending
 from toolwire.streams.probe import probes_of
 from toolwire.streams.response import Response, TooManyCallsError
 from toolwire.streams.sequence import Held, Sequence, digest
-from toolwire_codecs.dialects import is_filler
-from toolwire_codecs.dialects.base import Reader, outline_of
-from toolwire_codecs.drafts import ambiguous
+from toolwire_codecs.calls import ambiguous
+from toolwire_codecs.dialect import Reader, is_filler, outline_of
 from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.records import (
     DONE,

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from msgspec import Raw
 
 from toolwire.streams.probe import Probe
-from toolwire_codecs.dialects.base import Dialect
+from toolwire_codecs.dialect import Dialect
 from toolwire_codecs.records import Flag, Record, is_stream_name
 
 _MAX_OPEN = 20_000

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
+from toolwire_workers.files.kafka_dumps import STREAM_HEADER
 from toolwire_workers.kafka.records import Header
-from toolwire_workers.logs.kafka_dumps import STREAM_HEADER
 
 
 class _Wrapped(Struct):

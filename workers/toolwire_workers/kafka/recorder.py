@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 
 from msgspec import Struct
 
+from toolwire_workers.files.recording import encode_recorded
 from toolwire_workers.kafka.cluster import EARLIEST, LATEST, Cluster
 from toolwire_workers.kafka.connecting import connect_patiently
 from toolwire_workers.kafka.failures import RefusedError
@@ -11,7 +12,6 @@ from toolwire_workers.kafka.fetcher import Fetcher
 from toolwire_workers.kafka.naming import stream_of
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.records import Record
-from toolwire_workers.logs.recording import encode_recorded
 from toolwire_workers.terminal import warn
 
 

@@ -16,6 +16,8 @@ from toolwire_codecs.records import (
     read_record,
     salvage_stream,
 )
+from toolwire_workers.files import LogRecord, Unreadable
+from toolwire_workers.files.pick import Picker, PickError
 from toolwire_workers.kafka.records import (
     SHORTENED_HEADER,
     SOURCE_PARTITION_HEADER,
@@ -25,8 +27,6 @@ from toolwire_workers.kafka.records import (
     record_size,
 )
 from toolwire_workers.kafka.sender import partition_for
-from toolwire_workers.logs import LogRecord, Unreadable
-from toolwire_workers.pick import Picker, PickError
 
 _MAX_STREAMS = 100_000
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from toolwire.engine import Engine, Input
+from toolwire_workers.files.kafka_dumps import SEQ_HEADER, STREAM_HEADER
+from toolwire_workers.files.pick import Picker, PickError
 from toolwire_workers.kafka.records import Record
-from toolwire_workers.logs.kafka_dumps import SEQ_HEADER, STREAM_HEADER
-from toolwire_workers.pick import Picker, PickError
 
 _BAD_SEQ = f"the header {SEQ_HEADER} is not a whole number"
 

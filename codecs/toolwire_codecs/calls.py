@@ -1,0 +1,107 @@
+"""A tool call while its stream is still running."""
+
+from msgspec import Raw
+
+from toolwire_codecs.findings import Diagnostic, Fault
+from toolwire_codecs.json.arguments import ArgumentDecoder
+from toolwire_codecs.json.values import compact_member
+
+_MAX_RIVALS = 3
+_OVERHEAD = 600
+
+
+class Draft:
+    """What a dialect has read of one call. Nothing here is judged until the stream ends."""
+
+    __slots__ = (
+        "arguments",
+        "copy",
+        "dropped",
+        "fault",
+        "held_bytes",
+        "id",
+        "name",
+        "namespace",
+        "notes",
+        "opaque",
+        "rivals",
+        "void",
+        "vouched",
+    )
+
+    def __init__(self, call_id: str, name: str, arguments: ArgumentDecoder) -> None:
+        self.id = call_id
+        self.name = name
+        self.arguments = arguments
+        self.namespace: str | None = None
+        self.opaque: dict[str, Raw] = {}
+        self.notes: dict[str, Diagnostic] = {}
+        self.rivals: tuple[str, ...] = ()  # earlier accounts of the arguments, since replaced
+        self.copy = ""  # the arguments as they were given whole, beside any fragments
+        self.held_bytes = 0  # arguments that the reader holds and has not fed yet
+        self.vouched = False  # the provider says that this call is whole
+        self.dropped = False  # it turned out to be no call for the client
+        self.fault: Fault | None = None
+        self.void: str | None = None  # why the provider withdrew it
+
+    @property
+    def buffered_bytes(self) -> int:
+        texts = (self.id, self.name, self.copy, *self.rivals, *self.opaque.values())
+        return _OVERHEAD + self.held_bytes + self.arguments.buffered_bytes + sum(map(len, texts))
+
+    def note(self, code: str, message: str) -> None:
+        """Record a departure from the dialect, once."""
+        if code not in self.notes:
+            self.notes[code] = Diagnostic(code, "", message)
+
+    def keep(self, key: str, value: Raw) -> None:
+        """Hold opaque data that the provider wants back with the call."""
+        if value and (text := compact_member(value, key)) != b"null":
+            self.opaque[key] = Raw(text)
+
+    def restate(self, text: str) -> None:
+        """Take the provider's own copy of the whole arguments in place of the fragments."""
+        old = self.arguments
+        if not text or (known := old.text()) == text:
+            return
+        if isinstance(known, str) and known:
+            self.note("arguments_restated", "The provider's whole copy replaced the fragments.")
+            self.rivals += (known,)
+            if len(self.rivals) > _MAX_RIVALS:
+                self.rivals = ()
+                self.doubt("the provider restated the arguments again and again")
+        self.arguments = ArgumentDecoder(old.max_depth, old.max_bytes)
+        self.arguments.free_text = old.free_text
+        self.arguments.feed(text)
+
+    def use_copy(self) -> None:
+        """The copy stands in if no fragment came, and must agree with them if any did."""
+        if self.arguments.blank:
+            self.arguments.feed(self.copy)
+        else:
+            self.rivals += (self.copy,)
+
+    def doubt(self, cause: str) -> None:
+        self.fault = self.fault or ambiguous(cause)
+
+    def refuse_kind(self, kind: str) -> None:
+        """The client would have to run this, but it is no function call."""
+        self.fault = Fault(
+            "unsupported_call",
+            f"This is a call of the kind {kind[:100]!r}, which is not run here. "
+            "Use one of the function tools.",
+        )
+
+
+def ambiguous(cause: str) -> Fault:
+    return Fault(
+        "ambiguous_fragments",
+        f"The call can be read in two ways: {cause}. It was not run. Send it again.",
+    )
+
+
+def truncated(cause: str) -> Fault:
+    return Fault(
+        "truncated_arguments",
+        f"The call was cut off: {cause}. It was not run. Send it again, whole.",
+    )

@@ -1,0 +1,224 @@
+"""The vocabulary that every dialect speaks.
+
+A dialect translates its provider's events into calls on a `Sink`. It decides nothing about
+whether a call may run.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, ClassVar, Protocol
+
+import msgspec
+from msgspec import Raw, Struct
+
+from toolwire_codecs.calls import Draft
+from toolwire_codecs.findings import encodable, shorten
+from toolwire_codecs.json.arguments import ArgumentDecoder
+from toolwire_codecs.json.raw import decode_tolerantly
+
+ABSENT = Raw()
+
+_NULL = Raw(b"null")
+_TEXT = msgspec.json.Decoder(str)
+_FIELDS = msgspec.json.Decoder(dict[str, Raw])
+_NOTHING = (b"", b"null", b"{}", b'""', b"false", b"[]")
+
+
+class Outcome(IntEnum):
+    """What a finish reason means. When there are several, the highest stands."""
+
+    CLEAN = 0
+    UNKNOWN = 1
+    LENGTH = 2
+    FILTERED = 3
+    ERROR = 4
+    ABORTED = 5
+
+
+class ChoiceSink(Protocol):
+    """One of a response's alternatives. Most dialects have only choice 0."""
+
+    drafts: list[Draft]
+    # Text under this index and no other label may go straight to this decoder, without `merge`.
+    steady_index: object
+    steady_text: ArgumentDecoder
+
+    def open_call(self, call_id: str, name: str) -> Draft:
+        """Begin a call whose fragments the dialect can tell apart by itself."""
+
+    def merge(self, index: int | str | None, call_id: str, name: str, text: str) -> Draft | None:
+        """Add a fragment whose labels cannot be trusted, and return the call that took it."""
+
+    def finish(self, outcome: Outcome, reason: str, *, early: bool = False) -> None:
+        """A finish reason. An `early` one is known to come while arguments are still due."""
+
+
+class Sink(Protocol):
+    """One response."""
+
+    def identify(self, model: str | None, response_id: str | None, *, opens: bool) -> None:
+        """Say whose event this is. `opens`: it looks like the first of a response."""
+
+    def choice(self, number: int) -> ChoiceSink: ...
+
+    def fail(self, outcome: Outcome, reason: str) -> None:
+        """An error or a refusal that concerns every choice."""
+
+    def terminate(self) -> None:
+        """The dialect's last event."""
+
+
+class Reader(ABC):
+    """Reads the events of one stream."""
+
+    # An optional shortcut: decodes the commonest events as frozen structs, and refuses all others.
+    plain: ClassVar[msgspec.json.Decoder[Any] | None] = None
+
+    def __init__(self, sink: Sink) -> None:
+        self.sink = sink
+
+    @abstractmethod
+    def read(self, event: bytes | Raw) -> bool:
+        """Apply one event. False: not this dialect's. Raises `msgspec.DecodeError` if malformed."""
+
+    def skim(self, event: Any) -> bool:
+        """Apply an event from `plain` just as `read` would, or do nothing and give False."""
+        return False
+
+    def close(self) -> None:  # noqa: B027
+        """The stream has ended: hand over whatever is still held."""
+
+
+class Outline(Struct):
+    """The top level of an event: enough to tell its dialect. Null fields are left out."""
+
+    type: str
+    fields: dict[str, Raw]
+
+    def text(self, key: str) -> str:
+        value = bytes(self.fields.get(key, ABSENT))
+        return argument_text(value) if value.startswith(b'"') else ""
+
+
+class Dialect(Struct, frozen=True):
+    """A registry entry."""
+
+    name: str
+    recognizes: Callable[[Outline], bool]
+    reader: Callable[[Sink], Reader]
+    # Every event has the response's id, and a finish reason may be the last that comes.
+    chunked: bool = False
+    ids_optional: bool = False
+    object_arguments_only: bool = False
+
+
+def outline_of(event: bytes | Raw) -> Outline:
+    fields = decode_tolerantly(_FIELDS, event)
+    if _NULL in fields.values():
+        fields = {key: value for key, value in fields.items() if value != _NULL}
+    outline = Outline("", fields)
+    if not bytes(event).isascii():
+        for key in fields:
+            outline.text(key)  # `Raw` lets bad UTF-8 through; fail here, and not in a recognizer
+    if "type" in fields:
+        outline.type = outline.text("type")
+    return outline
+
+
+def argument_text(value: bytes | Raw) -> str:
+    """Arguments from a field that should hold a string, but may hold the value itself."""
+    data = bytes(value)
+    if data.startswith(b'"'):
+        return decode_tolerantly(_TEXT, data)
+    return "" if data == b"null" else value_text(data)
+
+
+def value_text(value: bytes | Raw) -> str:
+    """Arguments from a field that holds the value itself, exactly as they were written."""
+    try:
+        return bytes(value).decode()
+    except UnicodeDecodeError:
+        raise msgspec.DecodeError("the arguments are not UTF-8") from None
+
+
+def holds_something(value: Raw) -> bool:
+    """Servers fill the fields that they do not use with zero values."""
+    return len(value) > 5 or bytes(value) not in _NOTHING
+
+
+def is_error(outline: Outline) -> bool:
+    """Providers and gateways report errors in much the same way, whatever the dialect."""
+    if outline.type == "error" or outline.type.endswith(("_error", ".error")):
+        return True
+    return outline.text("object") == "error" or holds_something(outline.fields.get("error", ABSENT))
+
+
+def is_filler(outline: Outline) -> bool:
+    """A keep-alive or a count of tokens, which tells nothing of the dialect."""
+    counts = not outline.fields.keys().isdisjoint(("usage", "usageMetadata", "metadata"))
+    return outline.type in ("ping", "keepalive") or (counts and not outline.type)
+
+
+def describe_error(error: bytes | Raw) -> str:
+    return encodable(shorten(" ".join(bytes(error).decode(errors="replace").split()), 300))
+
+
+_MAX_PROVIDER_BLOCKS = 10_000
+
+
+class Blocks:
+    """Routes argument deltas to their call by the block's index."""
+
+    def __init__(self, choice: ChoiceSink) -> None:
+        self._choice = choice
+        self.calls: dict[int | None, Draft] = {}
+        self._stopped: set[int | None] = set()
+        self._provider_run: set[int | None] = set()
+        self._passed_over: set[Draft] = set()
+
+    def start_call(self, index: int | None, call_id: str, name: str) -> Draft:
+        earlier = self.calls.get(index)
+        if earlier and call_id and (earlier.id, earlier.name) == (call_id, name):
+            earlier.note("start_repeated", "The call's opening event came twice.")
+            return earlier
+        draft = self.calls[index] = self._choice.open_call(call_id, name)
+        if earlier and index not in self._stopped and not earlier.arguments.structure.closed:
+            for call in (earlier, draft):
+                call.doubt("two unfinished calls share one block index")
+        self._stopped.discard(index)
+        self._provider_run.discard(index)
+        return draft
+
+    def start_provider_run(self, index: int | None) -> None:
+        """A tool that the provider runs streams its arguments too, and they are no call's."""
+        earlier = self.calls.pop(index, None)
+        if earlier and index not in self._stopped and not earlier.arguments.structure.closed:
+            earlier.doubt("another block began under the index of this unfinished call")
+        if len(self._provider_run) < _MAX_PROVIDER_BLOCKS:
+            self._provider_run.add(index)
+
+    def append(self, index: int | None, text: str) -> None:
+        draft = self.calls.get(index)
+        if draft is None:
+            if index in self._provider_run:
+                return
+            # The start is missing, so the call has no name and will be rejected.
+            draft = self.calls[index] = self._choice.open_call("", "")
+        draft.arguments.feed(text)
+
+    def pass_over(self, index: int | None) -> None:
+        """A delta of a kind that holds no arguments, as far as is known."""
+        if index not in self._stopped and (draft := self.calls.get(index)):
+            self._passed_over.add(draft)
+
+    def close(self) -> None:
+        for draft in self._passed_over:
+            if draft.arguments.blank and not draft.copy:
+                draft.doubt("its arguments may have come in a kind of delta that is not known")
+
+    def stop(self, index: int | None) -> Draft | None:
+        draft = self.calls.get(index)
+        if draft:
+            self._stopped.add(index)
+        return draft

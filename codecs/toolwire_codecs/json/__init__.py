@@ -1,0 +1,1 @@
+"""JSON with every digit kept: whole values, values left as bytes, and text that is still coming."""

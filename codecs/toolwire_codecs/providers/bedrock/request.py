@@ -1,0 +1,250 @@
+"""A request of Bedrock's, as a transcript."""
+
+import re
+from hashlib import blake2b
+
+from toolwire_codecs.requests import media
+from toolwire_codecs.requests.arguments import Arguments
+from toolwire_codecs.requests.fields import NOTHING, Fields, attach, present
+from toolwire_codecs.requests.formats import (
+    Draft,
+    Format,
+    Rules,
+    Setting,
+    call_shape,
+    calls_in,
+    left_out,
+    native,
+    take_role,
+)
+from toolwire_codecs.requests.transcript import (
+    Call,
+    Content,
+    Data,
+    Media,
+    Native,
+    Part,
+    Reasoning,
+    Result,
+    Role,
+    Text,
+    Tool,
+    ToolChoice,
+    Transcript,
+    Turn,
+)
+from toolwire_codecs.targets import Shape
+
+DIALECT = "bedrock-converse"
+_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
+
+
+def read(body: Fields) -> Transcript:
+    system = tuple(map(_read_part, body.objects("system")))
+    config = body.child("toolConfig")
+    return Transcript(
+        model=body.take("modelId", str),
+        system=Turn("system", system, origin=DIALECT) if system else None,
+        turns=tuple(map(_read_message, body.objects("messages"))),
+        tools=tuple(map(_read_tool, config.objects("tools"))),
+        tool_choice=_read_choice(config),
+        origin=DIALECT,
+        extra=body.rest(),
+    )
+
+
+def _read_message(message: Fields) -> Turn:
+    role = take_role(message, _ROLES)
+    parts = tuple(_read_block(block, role) for block in message.objects("content"))
+    return Turn(role, parts, origin=DIALECT, extra=message.rest())
+
+
+def _read_block(block: Fields, role: Role) -> Part:
+    if "toolUse" in block and block.child("toolUse").peek("type") != "server_tool_use":
+        if role != "assistant":
+            raise block.error("toolUse", f"it cannot be in a message with the role {role}")
+        call = block.child("toolUse")
+        arguments = Arguments.from_json(call.take_value("input"))
+        call_id, name = call.text("toolUseId"), call.text("name")
+        return Call(call_id, name, arguments, origin=DIALECT, extra=block.rest())
+    if "toolResult" in block and role == "user":
+        result = block.child("toolResult")
+        is_error = result.peek("status") == "error" and bool(result.text("status"))
+        call_id, content = result.text("toolUseId"), map(_read_output, result.objects("content"))
+        return Result(call_id, tuple(content), is_error, origin=DIALECT, extra=block.rest())
+    if "reasoningContent" in block and role == "assistant":
+        reasoning = block.child("reasoningContent")
+        if redacted := reasoning.take("redactedContent", str):
+            return Reasoning(None, redacted, origin=DIALECT, extra=block.rest())
+        thought = reasoning.child("reasoningText")
+        text, signature = thought.text("text"), thought.take("signature", str)
+        return Reasoning(text, signature, origin=DIALECT, extra=block.rest())
+    return _read_part(block)
+
+
+def _read_output(block: Fields) -> Content:
+    # Beside another member, `null` says only that the block is of that other kind.
+    if value := (block.take_raw("json") if list(block) else block.take_value("json")):
+        return Data(value, origin=DIALECT, extra=block.rest())
+    return _read_part(block)
+
+
+def _read_part(block: Fields) -> Text | Media | Native:
+    if "text" in block:
+        return Text(block.text("text"), origin=DIALECT, extra=block.rest())
+    kind = next(iter(block), None)
+    if kind == "guardContent":
+        return native(block, DIALECT, kind, block.child(kind).child("text").peek("text"))
+    if kind == "citationsContent":
+        text = "".join(part.text("text") for part in block.child(kind).objects("content"))
+        return native(block, DIALECT, kind, text)
+    if kind not in ("image", "document", "video", "audio"):
+        return native(block, DIALECT, kind)
+    file = block.child(kind)
+    media_type = media.MEDIA_TYPES.get(file.text("format"), "")
+    data, name = file.child("source").take("bytes", str), file.take("name", str)
+    if data is None or not media_type or media.kind_of(media_type) != kind:
+        return native(block, DIALECT, kind, left_out(kind))
+    return Media(
+        media.kind_of(media_type), media_type, data, name=name, origin=DIALECT, extra=block.rest()
+    )
+
+
+def _read_tool(entry: Fields) -> Tool | Native:
+    if "toolSpec" not in entry:
+        return native(entry, DIALECT, next(iter(entry), None))
+    spec = entry.child("toolSpec")
+    return Tool(
+        spec.text("name"),
+        spec.take("description", str),
+        spec.child("inputSchema").take_raw("json") or NOTHING,
+        spec.take("strict", bool),
+        origin=DIALECT,
+        extra=entry.rest(),
+    )
+
+
+def _read_choice(config: Fields) -> ToolChoice | None:
+    choice = config.child("toolChoice")
+    if "tool" in choice:
+        return ToolChoice("required", choice.child("tool").text("name"))
+    if choice.take_raw("any"):
+        return ToolChoice("required")
+    return ToolChoice("auto") if choice.take_raw("auto") else None
+
+
+_FORMATS = media.IMAGE_TYPES | media.DOCUMENT_TYPES
+_RESULTS_ALONE = re.compile(r"llama|mistral")
+_NO_ERROR_STATUS = re.compile(r"llama|mistral|cohere|deepseek|qwen|openai|ai21|writer|titan")
+
+
+def _write(draft: Draft) -> Shape:
+    transcript = draft.transcript
+    documents: set[str] = set()
+    body: Shape = {}
+    if transcript.system:
+        body["system"] = [_block(part, documents) for part in transcript.system.parts]
+    body["messages"] = [
+        attach(
+            {"role": turn.role, "content": [_block(p, documents) for p in turn.parts]}, turn.extra
+        )
+        for turn in transcript.turns
+    ]
+    tools = list(map(_tool, transcript.tools))
+    if not tools and any(map(calls_in, transcript.turns)):
+        # The same whatever was called, so that later turns leave it alone.
+        spec = {"name": "no_tools", "description": "No tool is available. Never call this."}
+        tools = [{"toolSpec": spec | {"inputSchema": {"json": {"type": "object"}}}}]
+        message = "Bedrock needs a tool when the history has calls, so no_tools is defined"
+        draft.report("tool_added", "/tools", message)
+    if tools:
+        body["toolConfig"] = present(tools=tools, toolChoice=_choice(draft))
+    return attach(body, draft.settings)
+
+
+def _choice(draft: Draft) -> Shape | None:
+    match draft.transcript.tool_choice:
+        case ToolChoice(name=str(name)):
+            return {"tool": {"name": name}}
+        case ToolChoice(mode="none"):
+            message = "Bedrock cannot forbid calls, so the model may call a tool"
+            draft.report("setting_dropped", "/tool_choice", message)
+        case ToolChoice(mode=mode):
+            return {"auto" if mode == "auto" else "any": {}}
+    return None
+
+
+def _block(part: Part | Content, documents: set[str]) -> Shape:
+    block: Shape = {}
+    match part:
+        case Call():
+            block = call_shape(part, "bedrock-converse")
+            block["toolUse"]["toolUseId"] = part.id
+            return block
+        case Data():
+            block = {"json": part.json}
+        case Text():
+            block = {"text": part.text}
+        case Reasoning(text=None):
+            block = {"reasoningContent": {"redactedContent": part.signature}}
+        case Reasoning():
+            thought = present(text=part.text, signature=part.signature)
+            block = {"reasoningContent": {"reasoningText": thought}}
+        case Result():
+            content = [_block(each, documents) for each in part.content]
+            result = {"toolUseId": part.call_id, "content": content}
+            block = {"toolResult": result | ({"status": "error"} if part.is_error else {})}
+        case Media():
+            name = _document_name(part, documents) if part.kind == "document" else None
+            extension = media.EXTENSIONS.get(part.media_type or "")
+            block = {part.kind: present(format=extension, name=name, source={"bytes": part.data})}
+    return attach(block, part.extra)
+
+
+def _document_name(document: Media, taken: set[str]) -> str:
+    """Bedrock wants a name that is unique in the request and has no punctuation."""
+    name = document.name or "document"
+    if document.origin != DIALECT:
+        name = re.sub(r"[^A-Za-z0-9()\[\]-]+", " ", name)[:150].strip() or "document"
+        while name in taken:
+            name = f"{name[:150]} {blake2b(name.encode(), digest_size=4).hexdigest()}"
+    taken.add(name)
+    return name
+
+
+def _tool(tool: Tool | Native) -> Shape:
+    if isinstance(tool, Native):
+        return attach({}, tool.extra)
+    spec = present(
+        name=tool.name,
+        description=tool.description or None,
+        inputSchema={"json": tool.schema},
+        strict=tool.strict,
+    )
+    return attach({"toolSpec": spec}, tool.extra)
+
+
+BEDROCK = Format(
+    read=read,
+    rules=lambda model: Rules(
+        takes_media=lambda item: item.data is not None and item.media_type in _FORMATS.values(),
+        media_in_results=True,
+        error_flag=not _NO_ERROR_STATUS.search(model),
+        signed_reasoning="anthropic" in model,
+        system_turns="own",
+        opens_with_user=True,
+        alternates=True,
+        user_after_result=not _RESULTS_ALONE.search(model),
+    ),
+    settings={
+        "max_tokens": Setting(("inferenceConfig.maxTokens",), least=1),
+        "temperature": Setting(("inferenceConfig.temperature",), 0, 1),
+        "top_p": Setting(("inferenceConfig.topP",), 0, 1),
+        "stop": Setting(("inferenceConfig.stopSequences",), 1, 4),
+    },
+    thinking="additionalModelRequestFields.thinking",
+    generate=_write,
+    count=lambda draft: {"input": {"converse": _write(draft)}},
+    counted=frozenset(("messages", "system", "toolConfig", "additionalModelRequestFields")),
+    uncounted=frozenset(("promptVariables", "outputConfig")),
+)

@@ -1,0 +1,137 @@
+"""Amazon Bedrock Converse and ConverseStream, with each event as a single-key object."""
+
+import msgspec
+from msgspec import Raw, Struct
+
+from toolwire_codecs.dialect import (
+    ABSENT,
+    Blocks,
+    Dialect,
+    Outcome,
+    Outline,
+    Reader,
+    Sink,
+    argument_text,
+    describe_error,
+    outline_of,
+    value_text,
+)
+from toolwire_codecs.json.raw import decode_tolerantly
+
+_OUTCOMES = {
+    "tool_use": Outcome.CLEAN,
+    "end_turn": Outcome.CLEAN,
+    "stop_sequence": Outcome.CLEAN,
+    "max_tokens": Outcome.LENGTH,
+    "model_context_window_exceeded": Outcome.LENGTH,
+    "guardrail_intervened": Outcome.FILTERED,
+    "content_filtered": Outcome.FILTERED,
+    "refusal": Outcome.FILTERED,
+}
+_KEYS = frozenset(
+    ("messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop")
+)
+
+
+class _ToolUse(Struct, gc=False, rename="camel"):
+    input: Raw = ABSENT
+    tool_use_id: str | None = None
+    name: str | None = None
+    type: str | None = None
+
+
+class _Block(Struct, gc=False, rename="camel"):
+    tool_use: _ToolUse | None = None
+
+
+class _BlockEvent(Struct, gc=False, rename="camel"):
+    content_block_index: int | None = None
+    delta: _Block | None = None
+    start: _Block | None = None
+
+
+class _MessageStop(Struct, gc=False, rename="camel"):
+    stop_reason: str | None = None
+
+
+class _Message(Struct, gc=False):
+    content: list[_Block] | None = None
+
+
+class _Output(Struct, gc=False):
+    message: _Message | None = None
+
+
+class _Event(Struct, gc=False, rename="camel"):
+    content_block_delta: _BlockEvent | None = None
+    content_block_start: _BlockEvent | None = None
+    content_block_stop: _BlockEvent | None = None
+    message_start: _Message | None = None
+    message_stop: _MessageStop | None = None
+    output: _Output | None = None
+    stop_reason: str | None = None
+
+
+_EVENT = msgspec.json.Decoder(_Event)
+
+
+class BedrockReader(Reader):
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._choice = sink.choice(0)
+        self._blocks = Blocks(self._choice)
+
+    def read(self, event: bytes | Raw) -> bool:
+        head = decode_tolerantly(_EVENT, event)
+        if block := head.content_block_delta:
+            if block.delta and (use := block.delta.tool_use) and (text := argument_text(use.input)):
+                self._blocks.append(block.content_block_index, text)
+        elif block := head.content_block_start:
+            if block.start and block.start.tool_use:
+                self._start(block.content_block_index, block.start.tool_use)
+        elif block := head.content_block_stop:
+            self._blocks.stop(block.content_block_index)
+        elif head.message_start:
+            self.sink.identify(None, None, opens=True)
+        elif head.message_stop:
+            self._finish(head.message_stop.stop_reason)
+        elif head.output and head.output.message:
+            self.sink.identify(None, None, opens=True)
+            for index, part in enumerate(head.output.message.content or ()):
+                if part.tool_use:
+                    self._start(index, part.tool_use)
+            self._finish(head.stop_reason)
+        elif _is_exception(outline_of(event)):
+            self.sink.fail(Outcome.ERROR, describe_error(event))
+            self.sink.terminate()
+        else:
+            return False
+        return True
+
+    def _start(self, index: int | None, use: _ToolUse) -> None:
+        if use.type == "server_tool_use":
+            self._blocks.start_provider_run(index)
+            return
+        draft = self._blocks.start_call(index, use.tool_use_id or "", use.name or "")
+        if use.type and use.type != "tool_use":
+            draft.refuse_kind(use.type)
+        if use.input and bytes(use.input) not in (b'""', b"null"):
+            draft.arguments.feed(value_text(use.input))
+
+    def _finish(self, reason: str | None) -> None:
+        if reason:
+            other = Outcome.ERROR if reason.startswith("malformed") else Outcome.UNKNOWN
+            self._choice.finish(_OUTCOMES.get(reason, other), reason)
+        self.sink.terminate()
+
+
+def _is_exception(outline: Outline) -> bool:
+    return any(key.endswith("Exception") for key in outline.fields)
+
+
+def _recognizes(outline: Outline) -> bool:
+    keys = outline.fields.keys()
+    return not keys.isdisjoint(_KEYS) or keys >= {"output", "stopReason"} or _is_exception(outline)
+
+
+DIALECT = Dialect("bedrock-converse", _recognizes, BedrockReader)

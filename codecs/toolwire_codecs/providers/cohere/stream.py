@@ -1,0 +1,126 @@
+"""Cohere's v2 chat."""
+
+import msgspec
+from msgspec import Raw, Struct
+
+from toolwire_codecs.dialect import (
+    ABSENT,
+    Blocks,
+    Dialect,
+    Outcome,
+    Outline,
+    Reader,
+    Sink,
+    argument_text,
+    describe_error,
+    holds_something,
+)
+from toolwire_codecs.json.raw import decode_tolerantly
+
+_OUTCOMES = {
+    "COMPLETE": Outcome.CLEAN,
+    "TOOL_CALL": Outcome.CLEAN,
+    "STOP_SEQUENCE": Outcome.CLEAN,
+    "MAX_TOKENS": Outcome.LENGTH,
+    "ERROR_TOXIC": Outcome.FILTERED,
+    "ERROR": Outcome.ERROR,
+    "ERROR_LIMIT": Outcome.ERROR,
+    "TIMEOUT": Outcome.ERROR,
+    "USER_CANCEL": Outcome.ABORTED,
+}
+_EVENTS = frozenset(
+    f"{scope}-{step}"
+    for scope in ("message", "content", "tool-plan", "tool-call", "citation")
+    for step in ("start", "delta", "end")
+)
+
+
+class _Function(Struct, gc=False):
+    name: str | None = None
+    arguments: Raw = ABSENT
+
+
+class _Call(Struct, gc=False):
+    id: str | None = None
+    function: _Function | None = None
+
+
+class _Message(Struct, gc=False):
+    tool_calls: _Call | list[_Call] | None = None
+
+
+class _Delta(Struct, gc=False):
+    message: _Message | None = None
+    finish_reason: str | None = None
+    error: Raw = ABSENT
+
+
+class _Event(Struct, gc=False):
+    type: str | None = None
+    id: str | None = None
+    index: int | None = None
+    delta: _Delta | None = None
+    message: _Message | None = None
+    finish_reason: str | None = None
+
+
+_EVENT = msgspec.json.Decoder(_Event)
+
+
+class CohereReader(Reader):
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._choice = sink.choice(0)
+        self._blocks = Blocks(self._choice)
+
+    def read(self, event: bytes | Raw) -> bool:
+        head = decode_tolerantly(_EVENT, event)
+        delta = head.delta or _Delta()
+        match head.type:
+            case "tool-call-delta":
+                for call in _calls(delta.message):
+                    if call.function and (text := argument_text(call.function.arguments)):
+                        self._blocks.append(head.index, text)
+            case "tool-call-start":
+                for call in _calls(delta.message):
+                    self._start(head.index, call)
+            case "tool-call-end":
+                self._blocks.stop(head.index)
+            case "message-start":
+                self.sink.identify(None, head.id, opens=True)
+            case "message-end":
+                if holds_something(delta.error):
+                    self.sink.fail(Outcome.ERROR, describe_error(delta.error))
+                self._finish(delta.finish_reason)
+            case None if head.message and head.finish_reason:
+                self.sink.identify(None, head.id, opens=True)
+                for index, call in enumerate(_calls(head.message)):
+                    self._start(index, call)
+                self._finish(head.finish_reason)
+            case other:
+                return other in _EVENTS
+        return True
+
+    def _start(self, index: int | None, call: _Call) -> None:
+        function = call.function or _Function()
+        draft = self._blocks.start_call(index, call.id or "", function.name or "")
+        draft.arguments.feed(argument_text(function.arguments))
+
+    def _finish(self, reason: str | None) -> None:
+        if reason:
+            self._choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason)
+        self.sink.terminate()
+
+
+def _calls(message: _Message | None) -> list[_Call]:
+    calls = message.tool_calls if message else None
+    return [calls] if isinstance(calls, _Call) else calls or []
+
+
+def _recognizes(outline: Outline) -> bool:
+    if outline.type:
+        return outline.type in _EVENTS
+    return outline.fields.keys() >= {"message", "finish_reason"}
+
+
+DIALECT = Dialect("cohere-v2", _recognizes, CohereReader)

@@ -1,0 +1,320 @@
+"""OpenAI Chat Completions, and the many servers that look like it."""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from toolwire_codecs.calls import Draft
+from toolwire_codecs.dialect import (
+    ABSENT,
+    ChoiceSink,
+    Dialect,
+    Outcome,
+    Outline,
+    Reader,
+    Sink,
+    argument_text,
+    describe_error,
+    holds_something,
+)
+from toolwire_codecs.json.raw import decode_tolerantly
+
+A = TypeVar("A")
+
+
+class Function(Struct, Generic[A], gc=False):
+    name: str | None = None
+    arguments: A = None  # type: ignore[assignment]
+
+
+class Custom(Struct, gc=False):
+    name: str | None = None
+    input: str | None = None
+
+
+class Entry(Struct, Generic[A], gc=False):
+    index: int | Annotated[str, Meta(max_length=64)] | None = None
+    id: str | int | None = None
+    type: str | None = None
+    function: Function[A] | None = None
+    custom: Custom | None = None
+    name: str | None = None  # a few servers leave out `function`, and put its fields here
+    arguments: A = None  # type: ignore[assignment]
+    extra_content: Raw = ABSENT
+
+
+class Message(Struct, Generic[A], gc=False):
+    tool_calls: list[Entry[A]] | None = None
+    role: str | None = None
+    function_call: Function[A] | None = None
+    refusal: str | None = None
+
+
+class Choice(Struct, Generic[A], gc=False):
+    index: int | None = 0
+    delta: Message[A] | None = None
+    finish_reason: str | None = None
+    message: Message[A] | None = None
+    error: Raw = ABSENT
+
+
+class Chunk(Struct, Generic[A], gc=False):
+    id: str | int | None = None
+    object: str | None = None
+    model: str | None = None
+    choices: list[Choice[A]] | None = None
+    error: Raw = ABSENT
+
+
+class _PlainFunction(Struct, frozen=True, gc=False):
+    arguments: str
+    name: None = None
+
+
+class _PlainEntry(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
+    index: int
+    function: _PlainFunction
+    id: None = None
+    type: str | None = None
+
+
+class _PlainDelta(Struct, frozen=True, gc=False):
+    tool_calls: tuple[_PlainEntry] | None = None
+    content: str | None = None
+    function_call: None = None
+    refusal: None = None
+
+
+class _PlainChoice(Struct, frozen=True, gc=False):
+    index: Literal[0]
+    delta: _PlainDelta
+    finish_reason: str | None = None
+    message: None = None
+    error: None = None
+
+
+class PlainChunk(Struct, frozen=True, gc=False):
+    """Text, one more fragment of a call, or a finish reason. Nothing else decodes as this."""
+
+    choices: tuple[_PlainChoice]
+    error: None = None
+
+
+_TEXT_ARGUMENTS = msgspec.json.Decoder(Chunk[str | None])
+_ANY_ARGUMENTS = msgspec.json.Decoder(Chunk[Raw])
+
+
+def decode_chunk(event: bytes | Raw) -> Chunk[Any]:
+    """Any chunk or whole response, with all `arguments` as text even where an object came."""
+    try:
+        return decode_tolerantly(_TEXT_ARGUMENTS, event)
+    except msgspec.ValidationError:
+        chunk: Chunk[Any] = decode_tolerantly(_ANY_ARGUMENTS, event)
+    for choice in chunk.choices or ():
+        for message in filter(None, (choice.delta, choice.message)):
+            entries = message.tool_calls or []
+            holders: list[Any] = [*entries, *(e.function for e in entries), message.function_call]
+            for holder in filter(None, holders):
+                holder.arguments = argument_text(holder.arguments or b"")
+    return chunk
+
+
+_OUTCOMES = {
+    "stop": Outcome.CLEAN,
+    "tool_calls": Outcome.CLEAN,
+    "function_call": Outcome.CLEAN,
+    "length": Outcome.LENGTH,
+    "max_tokens": Outcome.LENGTH,
+    "model_length": Outcome.LENGTH,
+    "content_filter": Outcome.FILTERED,
+    "refusal": Outcome.FILTERED,
+    "safety": Outcome.FILTERED,
+    "sensitive": Outcome.FILTERED,
+    "error": Outcome.ERROR,
+    "network_error": Outcome.ERROR,
+    "malformed_function_call": Outcome.ERROR,
+    "insufficient_system_resource": Outcome.ERROR,
+    "abort": Outcome.ABORTED,
+    "aborted": Outcome.ABORTED,
+    "cancelled": Outcome.ABORTED,
+}
+
+
+class ChatReader(Reader):
+    plain = msgspec.json.Decoder(PlainChunk)
+
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._choices: dict[int | None, ChoiceSink] = {}
+        self._skimmed: ChoiceSink | None = None  # choice 0, once `skim` can miss nothing
+        self._whole = self._has_deltas = False
+        self._last_id: str | None = None
+        self._steady_id: str | None = None  # the first that two chunks in a row have had
+
+    def skim(self, event: PlainChunk) -> bool:
+        first, (part,) = self._skimmed, event.choices
+        if first is None:
+            return False
+        if entries := part.delta.tool_calls:
+            (entry,) = entries
+            if entry.index != first.steady_index:
+                return False
+            first.steady_text.feed(entry.function.arguments)
+        if part.finish_reason:
+            _finish(first, part.finish_reason)
+        return True
+
+    def read(self, event: bytes | Raw) -> bool:
+        chunk = decode_chunk(event)
+        if chunk.choices is None:
+            return False
+        response_id = str(chunk.id or "")
+        if not self._choices:
+            self._identify(chunk, response_id, chunk.choices)
+        self._follow_id(response_id, chunk.choices)
+        for part in chunk.choices:
+            choice = self._choices.get(part.index) or self._add_choice(part.index)
+            delta, message = part.delta, part.message
+            self._has_deltas |= delta is not None
+            if message or (delta and (delta.tool_calls or delta.function_call)):
+                self._read_calls(choice, part)
+            if (delta and delta.refusal) or (message and message.refusal):
+                choice.finish(Outcome.FILTERED, "refusal")
+            if part.error and holds_something(part.error):
+                choice.finish(Outcome.ERROR, describe_error(part.error))
+            if part.finish_reason:
+                _finish(choice, part.finish_reason)
+        ready = self._steady_id is not None and self._has_deltas
+        self._skimmed = self._choices.get(0) if ready else None
+        if chunk.error and holds_something(chunk.error):
+            self.sink.fail(Outcome.ERROR, describe_error(chunk.error))
+            self.sink.terminate()
+        elif self._whole:
+            self.sink.terminate()
+        return True
+
+    def _identify(self, chunk: Chunk[Any], response_id: str, parts: list[Choice[Any]]) -> None:
+        opens = False
+        for part in parts:
+            self._whole |= _is_whole(part, chunk.object)
+            # Some servers send the role on every chunk, even on those after the finish reason.
+            if (delta := part.delta) and delta.role and not part.index:
+                opens |= bool(delta.tool_calls) or not part.finish_reason
+        self.sink.identify(chunk.model, response_id, opens=opens or self._whole)
+
+    def _follow_id(self, response_id: str, parts: list[Choice[Any]]) -> None:
+        """A first call under a new id, from a server that keeps its id, is a second response."""
+        if not self._steady_id:
+            self._steady_id = response_id if response_id == self._last_id else None
+            self._last_id = response_id
+        elif response_id != self._steady_id and response_id:
+            entries = (entry for part in parts for entry in _entries(part.delta or part.message))
+            if any(entry.id and not entry.index and _name_and_text(entry)[0] for entry in entries):
+                self.sink.identify(None, response_id, opens=True)
+
+    def _add_choice(self, index: int | None) -> ChoiceSink:
+        choice = self._choices[index] = self.sink.choice(index or 0)
+        return choice
+
+    def _read_calls(self, choice: ChoiceSink, part: Choice[Any]) -> None:
+        if self._whole:
+            for entry in _entries(part.message):
+                name, text = _name_and_text(entry)
+                draft = choice.open_call(str(entry.id or ""), name)
+                _describe(draft, entry)
+                draft.arguments.feed(text)
+            return
+        for entry in _entries(part.delta if self._has_deltas else part.message):
+            _merge_entry(choice, entry)
+        if self._has_deltas and part.message:
+            _keep_copies(choice, _entries(part.message))
+
+
+def _finish(choice: ChoiceSink, reason: str) -> None:
+    if (reason := reason.lower()) != "null":
+        choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason, early=reason == "stop")
+
+
+def _is_whole(part: Choice[Any], kind: str | None) -> bool:
+    """Some servers label their chunks as whole responses, and send `message` beside `delta`."""
+    if part.message is None or kind == "chat.completion.chunk" or _entries(part.delta):
+        return False
+    return bool(part.finish_reason) or (kind == "chat.completion" and part.delta is None)
+
+
+def _entries(message: Message[Any] | None) -> list[Entry[Any]]:
+    if message is None:
+        return []
+    return message.tool_calls or (
+        [Entry(function=message.function_call)] if message.function_call else []
+    )
+
+
+def _keep_copies(choice: ChoiceSink, entries: list[Entry[Any]]) -> None:
+    """Some servers send the whole message so far beside each delta, or beside the last."""
+    unclaimed = list(choice.drafts) if entries else []
+    listed = {str(entry.id) for entry in entries if entry.id}
+    for position, entry in enumerate(entries):
+        (name, text), call_id = _name_and_text(entry), str(entry.id or "")
+        same_id = (draft for draft in unclaimed if call_id and draft.id == call_id)
+        same_name = (d for d in unclaimed if d.id not in listed and name in (d.name, ""))
+        if draft := next(same_id, None) or next(same_name, None):
+            unclaimed.remove(draft)
+        elif draft := choice.merge(
+            position if entry.index is None else entry.index, call_id, name, ""
+        ):
+            _describe(draft, entry)
+        if draft and text:
+            draft.copy = text
+
+
+def _merge_entry(choice: ChoiceSink, entry: Entry[Any]) -> Draft | None:
+    function = entry.function
+    if function and not (entry.custom or entry.extra_content or entry.name or entry.arguments):
+        return choice.merge(
+            entry.index, str(entry.id or ""), function.name or "", function.arguments or ""
+        )
+    name, text = _name_and_text(entry)
+    if _free_text(entry) and name and text:
+        # The call must be known as free text before any of its input is scanned as JSON.
+        if draft := choice.merge(entry.index, str(entry.id or ""), name, ""):
+            _describe(draft, entry)
+            draft.arguments.feed(text)
+        return draft
+    if draft := choice.merge(entry.index, str(entry.id or ""), name, text):
+        _describe(draft, entry)
+    return draft
+
+
+def _free_text(entry: Entry[Any]) -> Custom | None:
+    return entry.custom if entry.custom and (entry.custom.name or entry.custom.input) else None
+
+
+def _unknown_kind(entry: Entry[Any]) -> str:
+    known = entry.function or entry.custom or entry.type in ("function", "custom")
+    return "" if known else entry.type or ""
+
+
+def _name_and_text(entry: Entry[Any]) -> tuple[str, str]:
+    if custom := _free_text(entry):
+        return custom.name or "", custom.input or ""
+    function = entry.function or entry
+    name = function.name or entry.name or _unknown_kind(entry)
+    return name, function.arguments or entry.arguments or ""
+
+
+def _describe(draft: Draft, entry: Entry[Any]) -> None:
+    if entry.extra_content:
+        draft.keep("extra_content", entry.extra_content)
+    if _free_text(entry):
+        draft.arguments.free_text = True
+    elif kind := _unknown_kind(entry):
+        draft.refuse_kind(kind)
+
+
+def _recognizes(outline: Outline) -> bool:
+    return "choices" in outline.fields
+
+
+DIALECT = Dialect("openai-chat", _recognizes, ChatReader, chunked=True)

@@ -1,0 +1,259 @@
+"""A request of the Responses API, as a transcript."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from msgspec import structs
+
+from toolwire_codecs.requests import media, openai_tools
+from toolwire_codecs.requests.fields import NOTHING, Fields, attach, present
+from toolwire_codecs.requests.formats import (
+    Draft,
+    Format,
+    Rules,
+    Setting,
+    as_text,
+    call_shape,
+    left_out,
+    lone_text,
+    native,
+    take_role,
+)
+from toolwire_codecs.requests.transcript import (
+    Call,
+    Content,
+    Data,
+    Media,
+    Native,
+    Part,
+    Reasoning,
+    Result,
+    Role,
+    Text,
+    Tool,
+    Transcript,
+    Turn,
+)
+from toolwire_codecs.targets import Shape
+
+DIALECT = "openai-responses"
+
+
+def read(body: Fields) -> Transcript:
+    turns: list[Turn] = []
+    if body.peek("input"):
+        turns.append(Turn("user", _read_content(body, "input"), origin=DIALECT))
+    for item in body.objects("input"):
+        turns.append(_read_item(item, turns[-1].role if turns else "system"))
+    system = _read_content(body, "instructions") if body.peek("instructions") else ()
+    return Transcript(
+        model=body.take("model", str),
+        system=Turn("system", system, origin=DIALECT) if system else None,
+        turns=tuple(turns),
+        tools=tuple(tool for entry in body.objects("tools") for tool in _read_tools(entry)),
+        tool_choice=openai_tools.read_choice(body),
+        origin=DIALECT,
+        extra=body.rest(),
+    )
+
+
+def _read_item(item: Fields, last_role: Role) -> Turn:
+    kind = item.peek("type") or ("message" if "role" in item else "item_reference")
+    if kind == "message":
+        role, listed = take_role(item, openai_tools.ROLES), item.kind("content") == "["
+        return Turn(role, _read_content(item, "content"), listed, origin=DIALECT, extra=item.rest())
+    if kind in ("function_call_output", "custom_tool_call_output"):
+        return Turn("user", (_read_result(item),), origin=DIALECT)
+    item.take_raw("type")
+    part: Part
+    if kind in ("function_call", "custom_tool_call"):
+        arguments = openai_tools.read_arguments(item, free_text=kind == "custom_tool_call")
+        call_id, name = item.text("call_id"), item.text("name")
+        part = Call(call_id, name, arguments, origin=DIALECT, extra=item.rest())
+    elif kind == "reasoning":
+        summary = "\n\n".join(each.text("text") for each in Fields(item.raw).objects("summary"))
+        signature = item.take("encrypted_content", str)
+        part = Reasoning(summary or None, signature, origin=DIALECT, extra=item.rest())
+    else:
+        # It takes the side of the item before it, so that it never parts a call from its result.
+        part = Native(kind, standalone=True, origin=DIALECT, extra=item.raw)
+        return Turn(last_role, (part,), origin=DIALECT)
+    return Turn("assistant", (part,), origin=DIALECT)
+
+
+def _read_result(item: Fields) -> Result:
+    listed = item.kind("output") == "["
+    content: tuple[Content, ...]
+    if item.kind("output") not in '"[' and (value := item.take_raw("output")):
+        content = (Data(value, origin=DIALECT),)
+    else:
+        content = _read_content(item, "output")
+    return Result(item.text("call_id"), content, listed=listed, origin=DIALECT, extra=item.rest())
+
+
+def _read_content(item: Fields, key: str) -> tuple[Text | Media | Native, ...]:
+    if item.peek(key):
+        return (Text(item.text(key), origin=DIALECT),)
+    return tuple(map(_read_part, item.objects(key)))
+
+
+def _read_part(part: Fields) -> Text | Media | Native:
+    kind = part.peek("type")
+    if kind in ("input_text", "output_text", "text"):
+        if kind == "text":
+            part.take_raw("type")
+        return Text(part.text("text"), origin=DIALECT, extra=part.rest())
+    part.take_raw("type")
+    if kind == "input_image" and "image_url" in part:
+        return media.from_url("image", part.text("image_url"), DIALECT, part.rest())
+    if kind == "input_file" and (url := part.text("file_data") or part.text("file_url")):
+        name = part.take("filename", str)
+        return media.from_url("document", url, DIALECT, part.rest(), name)
+    return native(part, DIALECT, kind, part.peek("refusal") or left_out(kind))
+
+
+def _read_tools(entry: Fields) -> list[Tool | Native]:
+    kind = entry.peek("type") or "function"
+    if kind in ("function", "custom"):
+        return [openai_tools.read_tool(entry, entry, DIALECT, free_text=kind == "custom")]
+    if kind == "namespace" and entry.holds("tools"):
+        tools = [tool for member in entry.objects("tools") for tool in _read_tools(member)]
+        if all(isinstance(tool, Tool) for tool in tools):
+            namespace = entry.rest()
+            return [structs.replace(tool, namespace=namespace) for tool in tools]
+    return [native(entry, DIALECT, kind)]
+
+
+_COUNTED = (
+    *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text"),
+    *("reasoning", "truncation", "conversation", "previous_response_id", "personality"),
+)
+
+
+def _write(draft: Draft) -> Shape:
+    transcript = draft.transcript
+    items: list[Shape] = []
+    instructions = lone_text(transcript.system.parts) if transcript.system else None
+    if transcript.system and instructions is None:
+        items += _items(transcript.system, set())
+    free_text_calls: set[str] = set()
+    for turn in transcript.turns:
+        items += _items(turn, free_text_calls)
+    body = present(model=draft.model, instructions=instructions) | {"input": items}
+    body |= present(tools=list(_tools(transcript.tools)), tool_choice=_choice(transcript))
+    return attach(body, draft.settings)
+
+
+def _items(turn: Turn, free_text_calls: set[str]) -> Iterator[Shape]:
+    content: list[Content] = []
+    for part in turn.parts:
+        if isinstance(part, Text | Media) or (isinstance(part, Native) and not part.standalone):
+            content.append(part)
+            continue
+        if content:
+            yield from _messages(turn, content)
+            content = []
+        yield _item(part, free_text_calls)
+    if content or not turn.parts:
+        yield from _messages(turn, content)
+
+
+def _messages(turn: Turn, parts: list[Content]) -> Iterator[Shape]:
+    listed = turn.listed and turn.origin == DIALECT
+    # Unless it is a plain string, an assistant's text needs an item id that only OpenAI can give.
+    one_by_one = parts and turn.role == "assistant" and not listed
+    for group in [[part] for part in parts] if one_by_one else [parts]:
+        content = _content(group, turn.role, listed=listed)
+        yield attach({"role": turn.role, "content": content}, turn.extra)
+
+
+def _item(part: Call | Result | Reasoning | Native, free_text_calls: set[str]) -> Shape:
+    item: Shape = {}
+    if isinstance(part, Call):
+        if part.arguments.free_text:
+            free_text_calls.add(part.id)
+        return call_shape(part, "openai-responses") | {"call_id": part.id}
+    if isinstance(part, Result):
+        kind = "custom_tool_call" if part.call_id in free_text_calls else "function_call"
+        output = _content(part.content, "user", listed=part.listed and part.origin == DIALECT)
+        item = {"type": f"{kind}_output", "call_id": part.call_id, "output": output}
+    elif isinstance(part, Reasoning):
+        summary = [{"type": "summary_text", "text": part.text}] if part.text else []
+        item = {"type": "reasoning", "summary": summary} | present(encrypted_content=part.signature)
+    return attach(item, part.extra)
+
+
+def _content(parts: Sequence[Content], role: Role, *, listed: bool) -> str | list[Shape]:
+    text = lone_text(parts)
+    if text is None or (listed and parts):
+        return [attach(_part(part, role), part.extra) for part in parts]
+    return text
+
+
+def _part(part: Content, role: Role) -> Shape:
+    match part:
+        case Text() | Data():
+            kind = "output_text" if role == "assistant" else "input_text"
+            return {"type": kind, "text": as_text(part)}
+        case Media(kind="image"):
+            image = {"type": "input_image", "image_url": media.as_url(part)}
+            return image if part.origin == DIALECT else image | {"detail": "auto"}
+        case Media():
+            key = "file_url" if media.on_the_web(part.url) else "file_data"
+            file = {"type": "input_file", key: media.as_url(part)}
+            return file | present(filename=media.file_name(part, DIALECT))
+    return {}
+
+
+def _tools(tools: Sequence[Tool | Native]) -> Iterator[Shape]:
+    for namespace, group in groupby(tools, lambda tool: getattr(tool, "namespace", NOTHING)):
+        shapes = list(map(_tool, group))
+        yield from shapes if namespace == NOTHING else [attach({"tools": shapes}, namespace)]
+
+
+def _tool(tool: Tool | Native) -> Shape:
+    if isinstance(tool, Native):
+        return attach({}, tool.extra)
+    shape = {"type": "custom" if tool.free_text else "function"} | openai_tools.definition(tool)
+    if not tool.free_text and tool.namespace == NOTHING:
+        # Unless it is told otherwise, Responses goes strict and fills in optional fields.
+        shape.setdefault("strict", None if tool.origin == DIALECT else False)
+        shape.setdefault("parameters", None)
+    return attach(shape, tool.extra)
+
+
+def _choice(transcript: Transcript) -> str | Shape | None:
+    choice = transcript.tool_choice
+    if choice is None or choice.name is None:
+        return choice.mode if choice else None
+    return {"type": openai_tools.chosen_kind(transcript, choice.name), "name": choice.name}
+
+
+def _takes_media(item: Media) -> bool:
+    document = media.on_the_web(item.url) if item.url else item.media_type == media.PDF
+    return document if item.kind == "document" else media.is_common_image(item)
+
+
+RESPONSES = Format(
+    read=read,
+    rules=lambda model: Rules(
+        takes_media=_takes_media,
+        media_in_results=True,
+        free_text=True,
+        blank_text=True,
+        system_turns="any",
+        joins_own_turns="never",
+    ),
+    settings={
+        "max_tokens": Setting(("max_output_tokens",), least=16),
+        "temperature": Setting(("temperature",), 0, 2),
+        "top_p": Setting(("top_p",), 0, 1),
+        "stream": Setting(("stream",)),
+        "store": Setting(("store",)),
+        "parallel_calls": Setting(("parallel_tool_calls",)),
+    },
+    generate=_write,
+    count=_write,
+    counted=frozenset(_COUNTED),
+    uncounted=frozenset(("prompt",)),
+)

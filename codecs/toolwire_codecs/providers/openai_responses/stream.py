@@ -1,0 +1,362 @@
+"""OpenAI Responses.
+
+A call is told up to four times: in deltas, in a `.done` event, as a finished item and in the final
+response. Proxies leave some of these out and rotate item ids, so each telling is matched to its
+call with care, and the copies are compared when the stream ends.
+"""
+
+from typing import Any, Literal
+from zlib import crc32
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from toolwire_codecs.calls import Draft, truncated
+from toolwire_codecs.dialect import (
+    ABSENT,
+    Dialect,
+    Outcome,
+    Outline,
+    Reader,
+    Sink,
+    argument_text,
+    describe_error,
+    holds_something,
+    outline_of,
+    value_text,
+)
+from toolwire_codecs.json.raw import decode_tolerantly
+
+CALLS = ("function_call", "custom_tool_call")
+_PROVIDER_RUN = frozenset(
+    f"{tool}_call"
+    for tool in (
+        "web_search",
+        "file_search",
+        "code_interpreter",
+        "image_generation",
+        "mcp",
+        "clock",
+    )
+)
+
+
+class Item(Struct, gc=False):
+    type: str = ""
+    id: str | None = None
+    call_id: str | None = None
+    name: str | None = None
+    status: Any = None
+    arguments: Raw = ABSENT
+    input: Raw = ABSENT
+    namespace: str | None = None
+    caller: Raw = ABSENT
+    is_async: Raw = field(default=ABSENT, name="async")
+    execution: Any = None
+    environment: Any = None
+    content: Raw = ABSENT
+
+    @property
+    def is_for_client(self) -> bool:
+        if self.type in CALLS or self.type == "mcp_approval_request":
+            return True
+        if (
+            self.type in _PROVIDER_RUN
+            or self.type.endswith("_output")
+            or self.execution == "server"
+        ):
+            return False
+        if isinstance(self.environment, dict) and "container" in str(self.environment.get("type")):
+            return False
+        return self.type.endswith(("_call", "_request")) or bool(self.call_id and self.name)
+
+    @property
+    def is_refusal(self) -> bool:
+        if self.type != "message" or not bytes(self.content).startswith(b"["):
+            return False
+        return any(part.type == "refusal" for part in decode_tolerantly(_PARTS, self.content))
+
+
+class _Part(Struct, gc=False):
+    type: str = ""
+
+
+_ITEM = msgspec.json.Decoder(Item)
+_PARTS = msgspec.json.Decoder(list[_Part])
+
+
+def decode_item(body: Raw) -> Item:
+    try:
+        return decode_tolerantly(_ITEM, body)
+    except msgspec.ValidationError:
+        # A new kind of item may use a known field in its own way.
+        if (kind := outline_of(body).type) in CALLS:
+            raise
+        return Item(kind)
+
+
+def apply_item(draft: Draft, item: Item, body: Raw, *, done: bool) -> None:
+    draft.id = draft.id or item.call_id or ""
+    if item.type not in CALLS:
+        draft.name = item.type
+        draft.refuse_kind(item.type)
+        if done and draft.arguments.blank:
+            draft.arguments.feed(value_text(body))
+        return
+    if draft.name and item.name and draft.name != item.name:
+        draft.doubt("the provider gave it two names")
+    draft.name = draft.name or item.name or ""
+    draft.arguments.free_text = item.type == "custom_tool_call"
+    text = argument_text(item.input if draft.arguments.free_text else item.arguments)
+    if done or draft.arguments.blank:
+        draft.restate(text)
+    if done and item.status == "incomplete":
+        draft.fault = draft.fault or truncated("the provider marked it incomplete")
+    elif done and item.status in ("failed", "cancelled"):
+        draft.void = f"the provider marked it {item.status}"
+    draft.vouched |= done and item.status == "completed"
+    if item.namespace:
+        draft.namespace = item.namespace
+        draft.keep("namespace", Raw(msgspec.json.encode(item.namespace)))
+    draft.keep("caller", item.caller)
+    draft.keep("async", item.is_async)
+
+
+_FREE_TEXT_DELTA = "response.custom_tool_call_input.delta"
+_DELTAS = frozenset(("response.function_call_arguments.delta", _FREE_TEXT_DELTA))
+_FREE_TEXT_DONE = "response.custom_tool_call_input.done"
+_DONES = frozenset(("response.function_call_arguments.done", _FREE_TEXT_DONE))
+_ITEMS = frozenset(("response.output_item.added", "response.output_item.done"))
+_STEPS = _DELTAS | _DONES | _ITEMS | {"response.created"}
+_TERMINALS = frozenset(
+    f"response.{end}" for end in ("completed", "done", "incomplete", "failed", "cancelled")
+)
+_REMEMBERED_NUMBERS = 512
+
+
+class _Event(Struct, gc=False):
+    type: str | None = None
+    sequence_number: int | None = None
+    output_index: int | None = None
+    item_id: str | None = None
+    delta: Any = None
+    arguments: Raw = ABSENT
+    input: Raw = ABSENT
+    item: Raw = ABSENT
+    response: Raw = ABSENT
+    object: str | None = None
+
+
+class _Delta(Struct, frozen=True, gc=False):
+    type: Literal["response.function_call_arguments.delta", "response.output_text.delta"]
+    delta: str
+    item_id: str
+    output_index: int
+    sequence_number: int | None = None
+
+
+class _Details(Struct, gc=False):
+    reason: str | None = None
+
+
+class _Response(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    status: str | None = None
+    output: list[Raw] | None = None
+    error: Raw = ABSENT
+    incomplete_details: _Details | None = None
+
+
+_EVENT = msgspec.json.Decoder(_Event)
+_RESPONSE = msgspec.json.Decoder(_Response)
+
+
+class ResponsesReader(Reader):
+    plain = msgspec.json.Decoder(_Delta)
+
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._choice = sink.choice(0)
+        self._drafts: list[Draft] = []
+        self._by_index: dict[int | None, Draft] = {}
+        self._by_item: dict[str | None, Draft | None] = {}  # None: several calls have this id
+        self._finished: set[Draft] = set()
+        self._numbers: dict[int, int] | None = {}
+
+    def skim(self, event: _Delta) -> bool:
+        if event.type not in _DELTAS:
+            return True
+        draft = self._by_item.get(event.item_id)
+        if draft and not self._is_repeat(event.sequence_number, (event.output_index, event.delta)):
+            draft.arguments.feed(event.delta)
+        return draft is not None
+
+    def read(self, event: bytes | Raw) -> bool:
+        try:
+            head = decode_tolerantly(_EVENT, event)
+        except msgspec.ValidationError:
+            # A new kind of event may use a known field in its own way.
+            if (kind := outline_of(event).type) in _STEPS | _TERMINALS or not kind:
+                raise
+            head = _Event(kind)
+        kind = head.type or ""
+        if kind in _STEPS:
+            self._read_step(head, event)
+        elif kind in _TERMINALS:
+            self._read_final(self._identify(head.response or b"{}", opens=False), kind[9:])
+        elif kind.startswith("response.refusal."):
+            self.sink.fail(Outcome.FILTERED, "refusal")
+        elif not kind and head.object == "response":
+            self._read_final(self._identify(event, opens=True), "")
+        else:
+            return kind.startswith("response.") and kind != "response.error"
+        return True
+
+    def _read_step(self, head: _Event, event: bytes | Raw) -> None:
+        if head.type in _DELTAS:
+            if not isinstance(head.delta, str | None):
+                raise msgspec.DecodeError("a `delta` of arguments must be a string")
+            # Deltas are padded at random, so their bytes may differ when they are sent again.
+            if not self._is_repeat(head.sequence_number, (head.output_index, head.delta)):
+                self._streaming_call(head).arguments.feed(head.delta or "")
+        elif self._is_repeat(head.sequence_number, crc32(event)):
+            return
+        elif head.type in _DONES:
+            self._streaming_call(head).restate(argument_text(head.arguments or head.input))
+        elif head.type not in _ITEMS:
+            self._identify(head.response or b"{}", opens=True)
+        elif holds_something(head.item):
+            self._read_item(head.item, head.output_index, done=head.type.endswith("done"))
+
+    def _is_repeat(self, number: int | None, content: object) -> bool:
+        numbers, digest = self._numbers, hash(content)
+        if numbers is None or number is None:
+            return False
+        if number in numbers:
+            if numbers[number] != digest:
+                self._numbers = None  # this server's numbers mean nothing
+            return numbers[number] == digest
+        numbers[number] = digest
+        if len(numbers) > 2 * _REMEMBERED_NUMBERS:
+            self._numbers = dict(list(numbers.items())[_REMEMBERED_NUMBERS:])
+        return False
+
+    def _identify(self, body: bytes | Raw, *, opens: bool) -> _Response:
+        response = decode_tolerantly(_RESPONSE, body)
+        self.sink.identify(response.model, response.id, opens=opens)
+        return response
+
+    def _open(self, index: int | None, item_id: str | None) -> Draft:
+        draft = self._by_index[index] = self._choice.open_call("", "")
+        self._drafts.append(draft)
+        if item_id:
+            draft.held_bytes = len(item_id)
+            self._by_item[item_id] = None if item_id in self._by_item else draft
+        return draft
+
+    def _streaming_call(self, head: _Event) -> Draft:
+        draft = self._by_item.get(head.item_id) or self._by_index.get(head.output_index)
+        if draft is None:
+            draft = self._open(head.output_index, head.item_id)
+            draft.arguments.free_text = head.type in (_FREE_TEXT_DELTA, _FREE_TEXT_DONE)
+        return draft
+
+    def _read_item(self, body: Raw, index: int | None, *, done: bool) -> None:
+        item = decode_item(body)
+        if not self._is_for_client(item):
+            return
+        draft = self._by_item.get(item.id) or self._by_index.get(index)
+        if draft and draft.id and item.call_id and draft.id != item.call_id:
+            # A finished item under a new call id is still the call that was streaming here.
+            rotated = done and draft not in self._finished and draft.name == item.name
+            draft = self._with_call_id(item) or (draft if rotated else None)
+        elif draft is None and done:
+            draft = self._with_call_id(item)
+        elif draft in self._finished and not done and not item.call_id:
+            draft = None
+        self._apply(draft or self._open(index, item.id), item, body, done=done)
+
+    def _with_call_id(self, item: Item) -> Draft | None:
+        matches = [draft for draft in self._drafts if item.call_id and draft.id == item.call_id]
+        return next((d for d in matches if d not in self._finished), next(iter(matches), None))
+
+    def _is_for_client(self, item: Item) -> bool:
+        """Also notes what the other items tell: a refusal, or that the provider ran a call."""
+        if item.is_refusal:
+            self.sink.fail(Outcome.FILTERED, "refusal")
+        elif item.type.endswith("_output") and (answered := self._with_call_id(item)):
+            answered.dropped = True
+        return item.is_for_client
+
+    def _apply(self, draft: Draft, item: Item, body: Raw, *, done: bool) -> None:
+        apply_item(draft, item, body, done=done)
+        if done:
+            self._finished.add(draft)
+
+    def _read_final(self, response: _Response, ending: str) -> None:
+        self._read_output(response.output or [])
+        status = ending if ending in ("incomplete", "failed") else response.status or ending
+        if status == "failed" or holds_something(response.error):
+            self.sink.fail(Outcome.ERROR, describe_error(response.error) or status)
+        elif status == "cancelled":
+            self.sink.fail(Outcome.ABORTED, status)
+        elif status == "incomplete":
+            reason = response.incomplete_details and response.incomplete_details.reason
+            self._choice.finish(_incomplete(reason or ""), reason or status)
+        elif status in ("completed", "done") or ending == "completed":
+            self._choice.finish(Outcome.CLEAN, "completed")
+        self.sink.terminate()
+
+    def _read_output(self, bodies: list[Raw]) -> None:
+        items = list(map(decode_item, bodies))
+        listed = {item.call_id for item in items}
+        unclaimed = list(self._drafts)
+        claimed: dict[tuple[str, str], Draft] = {}
+        seen: set[bytes] = set()
+        for index, (body, item) in enumerate(zip(bodies, items, strict=True)):
+            if self._is_for_client(item) and not (item.id and bytes(body) in seen):
+                seen.add(bytes(body))
+                draft = self._claim(unclaimed, item, index, listed) or self._open(index, item.id)
+                self._apply(draft, item, body, done=True)
+                claimed[draft.id, draft.name] = claimed["", draft.name] = draft
+        for draft in unclaimed:  # streamed twice under two positions, and listed once
+            if twin := claimed.get((draft.id, draft.name)):
+                twin.note("repeat_dropped", "The call came twice, and counts once.")
+                twin.rivals += ("".join(draft.arguments.pieces),)
+                draft.dropped = True
+
+    def _claim(
+        self, unclaimed: list[Draft], item: Item, index: int, listed: set[str | None]
+    ) -> Draft | None:
+        """The streamed call that an item of the final response repeats. It must not run twice."""
+        same_id = [draft for draft in unclaimed if item.call_id and draft.id == item.call_id]
+        name = item.name if item.type in CALLS else item.type
+        candidates = same_id or [
+            draft
+            for draft in unclaimed
+            if (not draft.id or draft.id not in listed) and draft.name in (name, "")
+        ]
+        if not candidates:
+            return None
+        by_item = self._by_item.get(item.id)
+        draft = by_item if by_item and by_item in candidates else candidates[0]
+        if not draft.name and draft not in (by_item, self._by_index.get(index)):
+            return None
+        unclaimed.remove(draft)
+        return draft
+
+
+def _incomplete(reason: str) -> Outcome:
+    if reason == "content_filter":
+        return Outcome.FILTERED
+    return Outcome.LENGTH if reason.startswith("max_") else Outcome.UNKNOWN
+
+
+def _recognizes(outline: Outline) -> bool:
+    if outline.type:
+        return outline.type.startswith("response.") and outline.type != "response.error"
+    return outline.text("object") == "response"
+
+
+DIALECT = Dialect("openai-responses", _recognizes, ResponsesReader)

@@ -1,1 +1,0 @@
-"""Gemini requests. Keys are read in either spelling and written in camelCase."""

@@ -1,1 +1,0 @@
-"""OpenAI Responses requests. Each item of the input is one turn."""

@@ -1,0 +1,64 @@
+"""Compare two runs, call by call. Exit 1 when they differ.
+
+A run is what `replay` prints, or an output topic saved with `record`. Calls are matched by stream,
+choice and index. The order of streams, the wording of messages and a schema's fingerprint do not
+count. Prints one JSON line for each call that differs when piped, and text on a terminal.
+
+examples:
+  toolwire replay monday.jsonl --tools tools.json > old.jsonl
+  toolwire replay monday.jsonl --tools stricter.json > new.jsonl
+  toolwire diff old.jsonl new.jsonl
+"""
+
+import io
+import sys
+from collections import Counter
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from toolwire_workers.errors import UsageError
+from toolwire_workers.terminal import printable, warn
+
+
+class Options(Struct, kw_only=True):
+    old: Annotated[
+        str, Meta(description="the earlier run", extra={"positional": True, "metavar": "OLD"})
+    ]
+    new: Annotated[
+        str,
+        Meta(
+            description="the later run; - is standard input",
+            extra={"positional": True, "metavar": "NEW"},
+        ),
+    ]
+    format: Annotated[
+        Literal["auto", "json", "text"],
+        Meta(description="auto is text on a terminal, else JSON lines", extra={"flag_only": True}),
+    ] = "auto"
+
+
+def run(options: Options) -> int:
+    from toolwire_codecs.json.values import encode
+    from toolwire_workers.cli.debugging.comparison import compare, describe
+    from toolwire_workers.cli.debugging.runs import Run
+
+    if options.old == options.new == "-":
+        raise UsageError("only one of the runs can be standard input")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    as_text = options.format == "text" or (options.format == "auto" and sys.stdout.isatty())
+    old, new = Run(options.old, warn), Run(options.new, warn)
+    counts: Counter[str] = Counter()
+    for difference in compare(old, new):
+        counts[difference.change if difference else "same"] += 1
+        if difference and as_text:
+            print("\n".join(map(printable, describe(difference))))
+        elif difference:
+            sys.stdout.buffer.write(encode(difference) + b"\n")
+    sys.stdout.flush()
+    tally = ", ".join(
+        f"{counts[kind]:,} {kind}" for kind in ("same", "changed", "added", "removed")
+    )
+    warn(f"calls: {tally}")
+    return int(counts.total() > counts["same"] or old.damaged or new.damaged)

@@ -1,0 +1,78 @@
+"""Turn saved provider streams into tool calls.
+
+Reads JSON lines, SSE, JSON responses and arrays, curl -i output, Kafka dumps, HAR files and
+VCR.py cassettes. Prints one envelope a line when piped, and a table on a terminal.
+
+examples:
+  toolwire replay response.sse --tools tools.json
+  toolwire replay monday.jsonl.gz tuesday.jsonl.gz --target anthropic > calls.jsonl
+  toolwire replay batch.jsonl --pick stream=/custom_id --pick data=/response/body
+  kcat -C -J -e -b localhost:9092 -t llm-events | toolwire replay
+"""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from toolwire_workers.engine_options import EngineOptions, RecordBytes, load_setup
+from toolwire_workers.errors import UsageError
+from toolwire_workers.files.records import MAX_RECORD_BYTES
+
+
+class Options(Struct, kw_only=True):
+    files: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="logs to read in order; standard input if there is none, or for -",
+            extra={"positional": True, "metavar": "FILE"},
+        ),
+    ] = ()
+    format: Annotated[
+        Literal["auto", "json", "table"],
+        Meta(
+            description="auto is a table on a terminal, else JSON lines", extra={"flag_only": True}
+        ),
+    ] = "auto"
+    progress: Annotated[
+        bool, Meta(description="also tell when a call starts and when each argument is complete")
+    ] = False
+    engine: EngineOptions = EngineOptions()
+    max_record_bytes: RecordBytes = MAX_RECORD_BYTES
+
+
+def run(options: Options) -> int:
+    from toolwire_workers.cli.display import open_display
+    from toolwire_workers.replay import Problem, replay_files
+
+    if not options.files and sys.stdin is not None and sys.stdin.isatty():
+        raise UsageError("name a log file, or pipe one in (see toolwire replay --help)")
+    paths = options.files or ("-",)
+    setup = load_setup(options.engine)
+    as_table = options.format == "table" or (options.format == "auto" and sys.stdout.isatty())
+    failed = False
+    with _rare_collections(), open_display(paths, as_table) as display:
+        limit = options.max_record_bytes
+        for results in replay_files(paths, setup, limit, display.advance, options.progress):
+            display.show(results)
+            failed = failed or any(isinstance(r, Problem) and r.is_error for r in results)
+    return int(failed)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Records come in batches and form no cycles; by default each batch is swept again and again.
+
+    The settings are put back, since `main` may be called inside another program.
+    """
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()
