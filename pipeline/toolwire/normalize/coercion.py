@@ -22,6 +22,7 @@ from toolwire.schemas.violations import MAX_LISTED, Report, Violation
 from toolwire.schemas.wording import keys_of
 from toolwire.schemas.work import Budget, Task
 from toolwire.settings import Settings
+from toolwire_codecs.json.pointer import value_at
 from toolwire_codecs.json.values import same_value
 
 _Keys = tuple[Any, ...]
@@ -159,7 +160,9 @@ class Coercer:
             return False
         faulty = {keys for keys, _ in faults}
         return any(
-            keys not in faulty and isinstance(_find(reading, keys), str) and _is_read(chosen, keys)
+            keys not in faulty
+            and isinstance(value_at(reading, keys), str)
+            and _is_read(chosen, keys)
             for keys, _ in self._faults((yield self._validator.check(branch, chosen)))
         )
 
@@ -176,12 +179,4 @@ class Coercer:
 
 def _is_read(chosen: Any, keys: _Keys) -> bool:
     """Whether `chosen` has a number, a boolean or a container at this place."""
-    return not isinstance(_find(chosen, keys), str | None)
-
-
-def _find(value: Any, keys: _Keys) -> Any:
-    for key in keys:
-        if not isinstance(value, dict | list):
-            return None
-        value = value.get(key) if isinstance(value, dict) else value[key]
-    return value
+    return not isinstance(value_at(chosen, keys), str | None)

@@ -6,12 +6,17 @@ that is sure to be quick, `validator` where it is not or where details are neede
 words what is wrong.
 """
 
+from toolwire.schemas.builtin_types import MARKER
 from toolwire.schemas.definitions import ToolDefinition, read_definitions
+from toolwire.schemas.documents import MAX_SCHEMA_DEPTH
 from toolwire.schemas.errors import ToolsError, TypeRefError
+from toolwire.schemas.references import ref_resolver
 from toolwire.schemas.toolbox import Toolbox, ToolLoader
 from toolwire.schemas.type_refs import Expansion, expand_type_refs
 
 __all__ = [
+    "MARKER",
+    "MAX_SCHEMA_DEPTH",
     "Expansion",
     "ToolDefinition",
     "ToolLoader",
@@ -20,4 +25,5 @@ __all__ = [
     "TypeRefError",
     "expand_type_refs",
     "read_definitions",
+    "ref_resolver",
 ]

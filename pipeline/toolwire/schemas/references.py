@@ -1,18 +1,35 @@
 """Where a `$ref` leads. Only the schema itself is searched: nothing is ever fetched."""
 
-import re
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote, urljoin
 
-from toolwire.schemas.errors import SchemaError
+from toolwire.schemas.errors import OverBudgetError, SchemaError
 from toolwire.schemas.subschemas import subschemas
 from toolwire.schemas.wording import show
 from toolwire.schemas.work import BYTES_PER_STEP, Budget
+from toolwire_codecs.json.pointer import split_pointer, value_at
 
 REF_KEYWORDS = ("$ref", "$dynamicRef", "$recursiveRef")
 
 _ROOT = "file:///tool/schema"  # only a name, under a scheme that `urljoin` knows
-_INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
+_LOOKUP_STEPS = 500_000
+
+
+def ref_resolver(root: Any) -> Callable[[dict[str, Any]], Any]:
+    """A function from a part of `root` to its `$ref`'s target, or to None. It does not raise."""
+    try:
+        references = References(root, Budget(_LOOKUP_STEPS))
+    except (SchemaError, OverBudgetError):
+        return lambda owner: None
+
+    def target(owner: dict[str, Any]) -> Any:
+        try:
+            return references.resolve(owner, "$ref") if "$ref" in owner else None
+        except (SchemaError, OverBudgetError):
+            return None
+
+    return target
 
 
 class References:
@@ -37,7 +54,7 @@ class References:
         if base not in self._resources:
             raise SchemaError(f"{show(ref)} is outside the schema, and references are not fetched")
         if fragment[:1] in ("", "/"):
-            target = _follow(self._resources[base], fragment)
+            target = value_at(self._resources[base], split_pointer(fragment))
         else:
             target = self._anchors.get((base, fragment))
         if target is None:
@@ -75,14 +92,3 @@ class References:
             return urljoin(base, address) if address else base, unquote(fragment)
         except ValueError:
             raise SchemaError(f"{show(ref)} is not a URI") from None
-
-
-def _follow(value: Any, pointer: str) -> Any:
-    for part in pointer.split("/")[1:]:
-        if isinstance(value, dict):
-            value = value.get(part.replace("~1", "/").replace("~0", "~"))
-        elif isinstance(value, list) and _INDEX.fullmatch(part) and int(part) < len(value):
-            value = value[int(part)]
-        else:
-            return None
-    return value

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from toolwire_codecs.findings import shorten
+from toolwire_codecs.json.pointer import format_pointer
 
 # A linked list, so that going down a level costs nothing: None, or (parent, key).
 Place: TypeAlias = "tuple[Place, str | int] | None"
@@ -21,8 +22,7 @@ def keys_of(place: Place) -> list[str | int]:
 
 def pointer(place: Place) -> str:
     """The JSON Pointer of a place."""
-    keys = (shorten(str(key), 1000) for key in keys_of(place))
-    return well_formed("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys))
+    return well_formed(format_pointer(shorten(str(key), 1000) for key in keys_of(place)))
 
 
 def well_formed(text: str) -> str:
