@@ -7,8 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from toolwire_workers.cli.commands import COMMANDS, load_command
-from toolwire_workers.cli.options.fields import Option, options_of
-from toolwire_workers.cli.options.values import expected
+from toolwire_workers.cli.options import Option, expected, options_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 MARKER = "<!-- All below is written by `python -m devtools.settings_doc`. -->\n"

@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaConsumer
 from bank import server
 from openai import AsyncOpenAI
 
-from toolwire_workers.gateway import Publisher
+from toolwire_workers import Publisher
 
 MODEL = os.environ.get("OPENAI_MODEL", "gpt-4.1")
 MAX_TURNS = 8

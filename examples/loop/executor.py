@@ -13,7 +13,7 @@ from aiokafka import AIOKafkaProducer
 from mcp import Client, MCPError, StdioServerParameters
 
 import toolwire
-from toolwire_workers.executor import Reader
+from toolwire_workers import Reader
 
 BANK = StdioServerParameters(
     command=sys.executable, args=[str(Path(__file__).with_name("bank.py"))]

@@ -5,11 +5,11 @@ import random
 from collections import defaultdict
 
 from devtools.traffic import TOOLS
-from tests.support.memory_log import MemoryCluster
+from tests.support.memory_kafka import MemoryCluster
 from toolwire.outputs import DeadLetter, Emitted
 from toolwire.settings import Settings
 from toolwire_workers.engine_options import EngineOptions, load_setup
-from toolwire_workers.kafka.failures import BrokerError
+from toolwire_workers.errors import BrokerError
 from toolwire_workers.worker.options import WorkerOptions
 from toolwire_workers.worker.partition import Partition
 
@@ -69,7 +69,7 @@ class World:
             assert owner.alive
             partition = owner.partition
             if partition and owner.waiting_at == "read in" and partition.position >= end:
-                if not partition.has_news:
+                if not partition.has_uncommitted:
                     return owner
                 self.cluster.wall += 500
         raise AssertionError("the partition is stalled")

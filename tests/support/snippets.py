@@ -9,7 +9,7 @@ from itertools import dropwhile, groupby
 from pathlib import Path
 
 from toolwire_workers.cli.commands import COMMANDS, load_command
-from toolwire_workers.cli.options.fields import options_of
+from toolwire_workers.cli.options import options_of
 
 ROOT = Path(__file__).parents[2]
 

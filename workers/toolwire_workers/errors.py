@@ -1,5 +1,7 @@
 """Failures that end a command with one line of explanation, and no traceback."""
 
+from collections.abc import Iterable
+
 
 class UsageError(Exception):
     """The command was called wrongly, or a setting is bad. The exit status is 2."""
@@ -7,3 +9,26 @@ class UsageError(Exception):
 
 class RunError(Exception):
     """The run failed. The exit status is 1."""
+
+
+class BrokerError(RunError):
+    """A broker call failed or timed out, and its outcome is unknown. Starting over may work."""
+
+
+class RefusedError(RunError):
+    """The cluster will go on saying no: to our credentials, rights, topics or settings."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that is none of the `known` ones."""
+    from difflib import get_close_matches
+
+    by_stem = {_stem(candidate): candidate for candidate in known}
+    nearest = get_close_matches(_stem(name), by_stem, n=1)
+    advice = f"; did you mean {by_stem[nearest[0]]}?" if nearest else ""
+    return f"unknown {kind} {name}{advice}"
+
+
+def _stem(name: str) -> str:
+    # A shared prefix would make every name look close to every other.
+    return name.lower().removeprefix("toolwire_").lstrip("-").replace("-", "_")

@@ -17,17 +17,15 @@ from toolwire.library.decoding import (
     check_numbers,
     decode_envelope,
 )
-from toolwire_workers.client_options import checked_options
 from toolwire_workers.errors import RunError
-from toolwire_workers.kafka.connecting import connect_patiently
-from toolwire_workers.kafka.failures import broker_call
-from toolwire_workers.kafka.options import KafkaOptions, client_arguments
+from toolwire_workers.kafka.client import broker_call, connect_patiently
+from toolwire_workers.kafka.options import KafkaOptions, checked_options, client_arguments
 
 __all__ = ["KafkaOptions", "Reader", "RunError"]
 
 _COMMIT_SECONDS = 1.0
 
-_log = logging.getLogger("toolwire.executor")
+logger = logging.getLogger("toolwire.executor")
 
 
 class Reader:
@@ -158,7 +156,7 @@ class Reader:
             raise
         except ValueError:
             self.skipped += 1
-            _log.warning("%s is not an envelope, and is skipped", self._place(record))
+            logger.warning("%s is not an envelope, and is skipped", self._place(record))
             return None
 
     async def _commit(self, consumer: AIOKafkaConsumer) -> None:
@@ -170,7 +168,7 @@ class Reader:
                 with broker_call("commit offsets", self._options.broker_timeout_seconds):
                     await consumer.commit(offsets)
             except RunError as error:
-                _log.warning("%s; some envelopes may come again", error)
+                logger.warning("%s; some envelopes may come again", error)
 
     def _place(self, record: ConsumerRecord) -> str:
         return f"{self._topic}[{record.partition}] at offset {record.offset}"

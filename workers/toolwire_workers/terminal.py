@@ -1,5 +1,6 @@
 """Text for people. Users' text must never steer their terminal."""
 
+import io
 import sys
 
 
@@ -13,3 +14,9 @@ def printable(text: str) -> str:
 def warn(text: str) -> None:
     """Write one line to standard error."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def escape_unencodable_output() -> None:
+    """Have standard output spell out what its encoding lacks, and not fail on it."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

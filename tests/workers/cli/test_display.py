@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.command_line import toolwire
 from tests.support.saved_logs import TOOLS, chat_events, json_lines, whole_response
-from toolwire_workers.cli.display import progress_bar
+from toolwire_workers.cli import display
 from toolwire_workers.terminal import printable
 
 
@@ -47,8 +47,8 @@ def test_the_progress_bar_needs_a_terminal_and_a_file(tmp_path, monkeypatch, is_
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(progress_bar, "_DELAY_SECONDS", 0)
-    bar = progress_bar.ProgressBar([str(log) if is_file else "-"])
+    monkeypatch.setattr(display, "_DELAY_SECONDS", 0)
+    bar = display.ProgressBar([str(log) if is_file else "-"])
     bar.advance(500)
     bar.close()
     if is_terminal and is_file:

@@ -8,9 +8,7 @@ from msgspec import Meta, Struct
 from tests.support import ROOT
 from tests.support.command_line import toolwire
 from toolwire_workers.cli.commands import COMMANDS, load_command
-from toolwire_workers.cli.options import resolve
-from toolwire_workers.cli.options.fields import options_of
-from toolwire_workers.cli.options.resolve import resolve_options
+from toolwire_workers.cli.options import options_of, resolve_options
 from toolwire_workers.errors import UsageError
 
 SAMPLE = ROOT / "tests" / "samples" / "settings-v1.toml"
@@ -169,7 +167,9 @@ class Login(Struct, kw_only=True):
     ],
 )
 def test_required_secret_and_flag_only_options(monkeypatch, arguments, environ, message):
-    monkeypatch.setattr(resolve, "load_command", lambda _: SimpleNamespace(Options=Login))
+    monkeypatch.setattr(
+        "toolwire_workers.cli.options.load_command", lambda _: SimpleNamespace(Options=Login)
+    )
     with pytest.raises(UsageError, match=message) as caught:
         resolve_options("login", arguments, environ)
     assert "s3cret" not in str(caught.value)

@@ -17,7 +17,7 @@ from tests.support import provider_replies as replies
 from tests.support.gateways import closed_port, envelopes_of
 from tests.support.provider_replies import Reply
 from tests.support.sdk_streams import STREAMS
-from toolwire_workers.gateway import Counts, Publisher, backlog, courier
+from toolwire_workers.gateway import Counts, Publisher, backlog
 
 pytestmark = pytest.mark.xdist_group("gateway")
 
@@ -156,14 +156,14 @@ async def test_a_lost_fragment_is_counted_and_never_gives_an_ok_call(cause, kafk
 async def test_a_batch_whose_acknowledgement_is_lost_is_sent_again_and_counts_once(
     kafka, served, outcome, monkeypatch
 ):
-    deliver, attempts = courier.deliver, []
+    deliver, attempts = backlog.deliver, []
 
     async def unacknowledged_once(producer, records):
         attempts.append(await deliver(producer, records))
         if len(attempts) == 1:
             raise ConnectionResetError
 
-    monkeypatch.setattr(courier, "deliver", unacknowledged_once)
+    monkeypatch.setattr(backlog, "deliver", unacknowledged_once)
     async with Publisher(kafka, served.input) as publisher:
         with publisher.open(tools=TOOLS) as stream:
             for event in EVENTS:
@@ -202,11 +202,11 @@ def test_a_silent_broker_stalls_nothing():
 
 def test_a_large_backlog_expires_in_slices_and_spares_fresh_records(monkeypatch):
     now, between = [0.0], []
-    waiting, tally = backlog.Backlog(1 << 20, max_seconds=10), backlog.Tally()
-    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda _: between.append(tally.lost))
+    waiting, losses = backlog.Backlog(1 << 20, max_seconds=10), backlog.LossCounter()
+    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda _: between.append(losses.lost))
     monkeypatch.setattr(backlog, "time", clock)
     for now[0] in [0.0] * 1200 + [11.0] * 3:
-        waiting.add(b"key", b"value", tally)
+        waiting.add(b"key", b"value", losses)
     waiting.expire()
     assert (between, waiting.counts) == ([500, 1000], Counts(published=0, lost=1200, waiting=3))
 

@@ -5,8 +5,8 @@ import pytest
 from devtools.traffic import payment
 from toolwire_workers.files.kafka_dumps import read_dumped
 from toolwire_workers.files.recording import encode_recorded
+from toolwire_workers.kafka.producer import partition_for
 from toolwire_workers.kafka.records import Outgoing
-from toolwire_workers.kafka.sender import partition_for
 from toolwire_workers.publishing.routing import Destination, Router
 
 PARTITIONS = 7

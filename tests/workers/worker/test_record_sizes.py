@@ -10,7 +10,7 @@ from msgspec import structs
 from devtools.traffic import payment
 from tests.support.poison import poison_records
 from tests.support.simulation import OPTIONS, World
-from toolwire_workers.kafka.failures import RefusedError
+from toolwire_workers.errors import RefusedError
 
 PASSING = structs.replace(OPTIONS, pass_headers=("tenant",))
 

@@ -7,10 +7,10 @@ from msgspec import structs
 
 from devtools.traffic import anthropic_events, chat_events, payment, wrap
 from tests.support import ROOT
-from tests.support.memory_log import Log, Transaction
+from tests.support.memory_kafka import Log, Transaction
 from tests.support.simulation import OPTIONS, Owner, World
 from toolwire.settings import Settings
-from toolwire_workers.kafka.failures import RefusedError
+from toolwire_workers.errors import RefusedError
 
 SAMPLE = ROOT / "tests" / "samples" / "checkpoint-1.json"
 

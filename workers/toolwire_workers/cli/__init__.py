@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from toolwire_workers.cli.commands import COMMANDS, load_command, summary_of
-from toolwire_workers.errors import RunError, UsageError
+from toolwire_workers.errors import RunError, UsageError, unknown
 from toolwire_workers.terminal import warn
 
 _HELP = """\
@@ -48,11 +48,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except OSError as error:
         # A reader such as `head` has all that it wants. Any other broken pipe is a failure.
-        quiet = isinstance(error, BrokenPipeError) and _reader_has_gone()
-        if not quiet:
+        harmless = isinstance(error, BrokenPipeError) and _reader_has_gone()
+        if not harmless:
             warn(f"toolwire: {error}")
         _abandon_output()
-        return 0 if quiet else 1
+        return 0 if harmless else 1
     return status
 
 
@@ -96,8 +96,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _run(name: str, arguments: list[str]) -> int:
-    from toolwire_workers.cli.options.resolve import resolve_options
-    from toolwire_workers.cli.options.suggestions import unknown
+    from toolwire_workers.cli.options import resolve_options
 
     if name.startswith("-"):
         raise UsageError(f"the command comes before {name.partition('=')[0]}; see toolwire --help")

@@ -10,8 +10,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import Raw, Struct
 
-from toolwire_workers.cli.options.suggestions import unknown
-from toolwire_workers.errors import UsageError
+from toolwire_workers.errors import UsageError, unknown
 from toolwire_workers.files.cursor import Cursor
 from toolwire_workers.files.json_values import is_whole_value
 from toolwire_workers.files.records import LogRecord, one_by_one

@@ -1,15 +1,31 @@
-"""The records that wait for the broker. Adding one never waits for anything but a lock."""
+"""The records that wait for the broker, and the thread that sends them."""
 
+import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from threading import Condition, RLock
+from contextlib import suppress
+from threading import Condition, RLock, Thread
 
+from aiokafka import AIOKafkaProducer
 from msgspec import Struct
+
+from toolwire_workers.errors import RefusedError, RunError, UsageError
+from toolwire_workers.kafka.client import broker_call, connect
+from toolwire_workers.kafka.options import KafkaOptions
+from toolwire_workers.kafka.producer import deliver, open_producer
+from toolwire_workers.kafka.records import Outgoing, record_size
 
 _RECORD_OVERHEAD = 200
 _BATCH_BYTES = 1 << 20
 _EXPIRED_AT_ONCE = 500  # streams wait for the lock meanwhile
+_FIRST_RETRY_SECONDS = 0.1
+_LONGEST_RETRY_SECONDS = 3.0
+_LINGER_SECONDS = 0.005
+_STOP_SECONDS = 5.0
+
+logger = logging.getLogger("toolwire.gateway")
 
 
 class Counts(Struct, frozen=True):
@@ -20,7 +36,7 @@ class Counts(Struct, frozen=True):
     waiting: int
 
 
-class Tally:
+class LossCounter:
     """One stream's losses."""
 
     def __init__(self) -> None:
@@ -30,7 +46,7 @@ class Tally:
 class Waiting(Struct):
     key: bytes
     value: bytes
-    tally: Tally
+    losses: LossCounter
     since: float
 
     @property
@@ -39,7 +55,7 @@ class Waiting(Struct):
 
 
 class Backlog:
-    """Any thread adds. One thread looks at the `oldest` records and then `settle`s them."""
+    """Any thread adds, and waits only for a lock. One takes the `oldest`, then `settle`s them."""
 
     def __init__(self, max_bytes: int, max_seconds: float) -> None:
         self.wake: Callable[[], object] | None = None  # called once, for the next record
@@ -55,13 +71,13 @@ class Backlog:
         with self._changed:
             return Counts(self._published, self._lost, len(self._records))
 
-    def add(self, key: bytes, value: bytes, tally: Tally, *, last: bool = False) -> None:
+    def add(self, key: bytes, value: bytes, losses: LossCounter, *, last: bool = False) -> None:
         """A stream's `last` record has room kept for it, so that a worker hears of its losses."""
-        record = Waiting(key, value, tally, time.monotonic())
+        record = Waiting(key, value, losses, time.monotonic())
         limit = self._max_bytes if last else self._max_bytes * 7 // 8
         with self._changed:
             if self._closed or self._bytes + record.size > limit:
-                self.count_loss(tally)
+                self.count_loss(losses)
                 return
             self._records.append(record)
             self._bytes += record.size
@@ -69,9 +85,9 @@ class Backlog:
                 self.wake = None
                 wake()
 
-    def count_loss(self, tally: Tally) -> None:
+    def count_loss(self, losses: LossCounter) -> None:
         with self._changed:
-            tally.lost += 1
+            losses.lost += 1
             self._lost += 1
 
     def oldest(self, wake: Callable[[], object]) -> list[Waiting]:
@@ -94,7 +110,7 @@ class Backlog:
                 if published:
                     self._published += 1
                 else:
-                    self.count_loss(record.tally)
+                    self.count_loss(record.losses)
             self._changed.notify_all()
 
     def expire(self) -> None:
@@ -106,12 +122,12 @@ class Backlog:
     def flush(self, seconds: float) -> bool:
         """Wait for the records that are here now, and say whether all were published."""
         with self._changed:
-            wanted = {record.tally: record.tally.lost for record in list(self._records)}
+            wanted = {record.losses: record.losses.lost for record in list(self._records)}
             now = time.monotonic()
             gone = self._changed.wait_for(
                 lambda: not self._records or self._records[0].since > now, seconds
             )
-            return gone and all(tally.lost == lost for tally, lost in wanted.items())
+            return gone and all(losses.lost == lost for losses, lost in wanted.items())
 
     def close(self) -> None:
         with self._changed:
@@ -125,3 +141,77 @@ class Backlog:
                 count += 1
             self.settle([False] * count)
         return count == _EXPIRED_AT_ONCE
+
+
+class Sender:
+    """Takes a backlog to the broker, and goes on trying when that fails.
+
+    It has its own event loop, so it serves sync and async callers alike and holds up neither.
+    """
+
+    def __init__(self, options: KafkaOptions, topic: str, backlog: Backlog) -> None:
+        self._options, self._topic, self._backlog = options, topic, backlog
+        self._trouble: str | None = None
+        self._pause = _FIRST_RETRY_SECONDS
+        self._loop = asyncio.new_event_loop()
+        self._task = self._loop.create_task(self._serve())
+        self._thread = Thread(target=self._run, name="toolwire-publisher", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        with suppress(RuntimeError):  # its loop is closed already
+            self._loop.call_soon_threadsafe(self._task.cancel)
+        self._thread.join(_STOP_SECONDS)
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(asyncio.wait([self._task]))
+
+    async def _serve(self) -> None:
+        while not self._task.cancelling():
+            try:
+                limit = await self._message_limit()
+                async with open_producer(self._options, limit) as producer:
+                    await self._send(producer, limit)
+            except Exception as error:  # nobody awaits this thread, so it must outlive any fault
+                self._report(error)
+            self._backlog.expire()
+            await asyncio.sleep(self._pause)
+            self._pause = min(2 * self._pause, _LONGEST_RETRY_SECONDS)
+
+    async def _message_limit(self) -> int:
+        async with connect(self._options) as cluster:
+            if await cluster.find_topic(self._topic) is None:
+                raise RefusedError(f"topic {self._topic} does not exist")
+            return (await cluster.topic_config(self._topic)).max_message_bytes
+
+    async def _send(self, producer: AIOKafkaProducer, limit: int) -> None:
+        """A batch that fails is sent again whole: workers drop the repeats by their `seq`."""
+        more = asyncio.Event()
+        while True:
+            more.clear()
+            self._backlog.expire()
+            batch = self._backlog.oldest(lambda: self._loop.call_soon_threadsafe(more.set))
+            if not batch:
+                await more.wait()
+                await asyncio.sleep(_LINGER_SECONDS)
+                continue
+            records = [Outgoing(self._topic, waiting.key, waiting.value, []) for waiting in batch]
+            fits = [record_size(record) <= limit for record in records]
+            with broker_call(f"write to topic {self._topic}", self._options.broker_timeout_seconds):
+                await deliver(producer, (r for r, fit in zip(records, fits, strict=True) if fit))
+            self._backlog.settle(fits)
+            if not all(fits):
+                logger.warning("an event is over the %s bytes that %s takes", limit, self._topic)
+            if self._trouble:
+                self._trouble, self._pause = None, _FIRST_RETRY_SECONDS
+                logger.warning(
+                    "publishing again; %s records lost so far", self._backlog.counts.lost
+                )
+
+    def _report(self, error: Exception) -> None:
+        """Once for each cause, however long it lasts."""
+        if str(error) != self._trouble:
+            self._trouble = str(error)
+            expected = isinstance(error, RunError | UsageError)
+            logger.warning("not publishing: %s", error, exc_info=None if expected else error)

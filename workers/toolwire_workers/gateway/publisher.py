@@ -12,11 +12,9 @@ import anyio
 from toolwire.library.intake import Numbering, encode_meta
 from toolwire.library.tools import encode_tools
 from toolwire_codecs.targets import TARGETS, Target
-from toolwire_workers.client_options import checked_options
-from toolwire_workers.gateway.backlog import Backlog, Counts
-from toolwire_workers.gateway.courier import Courier
+from toolwire_workers.gateway.backlog import Backlog, Counts, Sender
 from toolwire_workers.gateway.streams import OpenStream, Relay
-from toolwire_workers.kafka.options import KafkaOptions
+from toolwire_workers.kafka.options import KafkaOptions, checked_options
 
 T = TypeVar("T")
 
@@ -43,7 +41,7 @@ class Publisher:
         self._options, self._topic = checked_options(kafka, topic), topic
         self._limits = max_buffered_bytes, max_delay_seconds
         self._backlog = Backlog(*self._limits)
-        self._courier: Courier | None = None
+        self._sender: Sender | None = None
         self._process = os.getpid()
         self._lock = Lock()
         self._closed = False
@@ -106,11 +104,11 @@ class Publisher:
         """Flush, count what is left as lost, and stop. It also runs when the process exits."""
         atexit.unregister(self.close)
         with self._lock:
-            courier, self._courier, self._closed = self._courier, None, True
-        if courier and self._process == os.getpid():
+            sender, self._sender, self._closed = self._sender, None, True
+        if sender and self._process == os.getpid():
             self.flush(seconds)
             self._backlog.close()
-            courier.stop()
+            sender.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -131,9 +129,9 @@ class Publisher:
             if self._closed:
                 raise RuntimeError("the publisher is closed")
             if self._process != os.getpid():
-                self._process, self._courier = os.getpid(), None
+                self._process, self._sender = os.getpid(), None
                 self._backlog = Backlog(*self._limits)
-            if self._courier is None:
-                self._courier = Courier(self._options, self._topic, self._backlog)
+            if self._sender is None:
+                self._sender = Sender(self._options, self._topic, self._backlog)
                 atexit.register(self.close)
             return self._backlog

@@ -9,7 +9,7 @@ from toolwire.library.framing import Event
 from toolwire.library.intake import Intake, Numbering
 from toolwire.library.sources import async_pull, pull
 from toolwire_codecs.records import UnreadableError
-from toolwire_workers.gateway.backlog import Backlog, Tally
+from toolwire_workers.gateway.backlog import Backlog, LossCounter
 
 T = TypeVar("T")
 
@@ -25,14 +25,14 @@ class OpenStream:
         self._backlog, self._numbering = backlog, numbering
         self._key = self.id.encode()
         self._intake = Intake()
-        self._tally = Tally()
+        self._losses = LossCounter()
         self._over = False
-        backlog.add(self._key, opening, self._tally)
+        backlog.add(self._key, opening, self._losses)
 
     @property
     def lost(self) -> int:
         """Its records that are given up so far. The broker may still have one that was sent."""
-        return self._tally.lost
+        return self._losses.lost
 
     def send(self, event: Any) -> None:
         """An SDK's event, a dict, or any chunk of the body."""
@@ -63,15 +63,15 @@ class OpenStream:
             # A record that is dropped keeps its number, and the gap tells the worker.
             record = self._numbering.event(event)
             if isinstance(event, UnreadableError):
-                self._backlog.count_loss(self._tally)
-                self._backlog.add(self._key, record, Tally())
+                self._backlog.count_loss(self._losses)
+                self._backlog.add(self._key, record, LossCounter())
             else:
-                self._backlog.add(self._key, record, self._tally)
+                self._backlog.add(self._key, record, self._losses)
 
     def _finish(self, end: Literal[True, "abort"]) -> None:
         self._over = True
         record = self._numbering.ending(end, lost=self.lost > 0)
-        self._backlog.add(self._key, record, self._tally, last=True)
+        self._backlog.add(self._key, record, self._losses, last=True)
 
 
 class Relay(Generic[T]):

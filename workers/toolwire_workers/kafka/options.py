@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 
 from toolwire_workers.errors import UsageError
@@ -151,3 +152,17 @@ def _login(options: KafkaOptions) -> dict[str, Any]:
         "sasl_plain_username": options.sasl_username,
         "sasl_plain_password": password,
     }
+
+
+def checked_options(kafka: str | KafkaOptions, topic: str) -> KafkaOptions:
+    """What a `Publisher` or `Reader` is given, checked before it connects. Raises `ValueError`."""
+    try:
+        msgspec.convert(topic, TopicName)
+    except msgspec.ValidationError:
+        raise ValueError(f"{topic!r} is not a topic's name") from None
+    options = KafkaOptions(bootstrap_servers=kafka) if isinstance(kafka, str) else kafka
+    try:
+        client_arguments(msgspec.convert(msgspec.structs.asdict(options), KafkaOptions))
+    except (UsageError, msgspec.ValidationError) as error:
+        raise ValueError(str(error)) from None
+    return options

@@ -4,14 +4,12 @@ from collections.abc import AsyncIterator, Callable
 
 from msgspec import Struct
 
+from toolwire_workers.errors import RefusedError
 from toolwire_workers.files.recording import encode_recorded
-from toolwire_workers.kafka.cluster import EARLIEST, LATEST, Cluster
-from toolwire_workers.kafka.connecting import connect_patiently
-from toolwire_workers.kafka.failures import RefusedError
-from toolwire_workers.kafka.fetcher import Fetcher
+from toolwire_workers.kafka.client import EARLIEST, LATEST, Cluster, Fetcher, connect_patiently
 from toolwire_workers.kafka.naming import stream_of
 from toolwire_workers.kafka.options import KafkaOptions
-from toolwire_workers.kafka.records import Record
+from toolwire_workers.kafka.records import KafkaRecord
 from toolwire_workers.terminal import warn
 
 
@@ -23,7 +21,7 @@ class Selection(Struct, frozen=True):
     until: int | None = None
     stream: str | None = None
 
-    def holds(self, record: Record) -> bool:
+    def holds(self, record: KafkaRecord) -> bool:
         return (
             (self.since is None or record.timestamp >= self.since)
             and (self.until is None or record.timestamp < self.until)
@@ -60,7 +58,7 @@ async def record_topic(
 
 async def _read(
     cluster: Cluster, selection: Selection, partition: int, end: int
-) -> AsyncIterator[list[Record]]:
+) -> AsyncIterator[list[KafkaRecord]]:
     start = EARLIEST if selection.since is None else max(selection.since, 0)
     offset = await cluster.offset_at(selection.topic, partition, start)
     fetcher = Fetcher(cluster, selection.topic, partition)

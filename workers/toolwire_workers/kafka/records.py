@@ -17,7 +17,7 @@ SOURCE_TOPIC_HEADER = "toolwire-source-topic"
 SOURCE_PARTITION_HEADER = "toolwire-source-partition"
 
 
-class Record(Protocol):
+class KafkaRecord(Protocol):
     @property
     def offset(self) -> int: ...
     @property
@@ -33,7 +33,7 @@ class Record(Protocol):
 class Fetched(Struct):
     """Committed records from `start` up to `next`. Markers and aborted records leave gaps."""
 
-    records: list[Record]
+    records: list[KafkaRecord]
     start: int  # beyond the offset that was asked for, when retention has deleted that
     next: int
     end: int  # the high watermark

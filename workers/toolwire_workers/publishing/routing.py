@@ -18,6 +18,7 @@ from toolwire_codecs.records import (
 )
 from toolwire_workers.files import LogRecord, Unreadable
 from toolwire_workers.files.pick import Picker, PickError
+from toolwire_workers.kafka.producer import partition_for
 from toolwire_workers.kafka.records import (
     SHORTENED_HEADER,
     SOURCE_PARTITION_HEADER,
@@ -26,7 +27,6 @@ from toolwire_workers.kafka.records import (
     Outgoing,
     record_size,
 )
-from toolwire_workers.kafka.sender import partition_for
 
 _MAX_STREAMS = 100_000
 

@@ -6,16 +6,15 @@ from functools import partial
 
 from anyio.from_thread import start_blocking_portal
 
-from toolwire_workers.errors import RunError
+from toolwire_workers.errors import RefusedError, RunError
 from toolwire_workers.files import LogReader, Unreadable
 from toolwire_workers.files.encodings import read_chunks
 from toolwire_workers.files.pick import Picker
 from toolwire_workers.files.records import HttpResponse, one_by_one
-from toolwire_workers.kafka.connecting import connect_patiently
-from toolwire_workers.kafka.failures import RefusedError, broker_call
+from toolwire_workers.kafka.client import broker_call, connect_patiently
 from toolwire_workers.kafka.options import KafkaOptions
+from toolwire_workers.kafka.producer import deliver, open_producer
 from toolwire_workers.kafka.records import Outgoing
-from toolwire_workers.kafka.sender import deliver, open_producer
 from toolwire_workers.publishing.routing import Destination, Routed, Router
 from toolwire_workers.replay import Problem
 from toolwire_workers.terminal import warn

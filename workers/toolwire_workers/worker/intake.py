@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from toolwire.engine import Engine, Input
 from toolwire_workers.files.kafka_dumps import SEQ_HEADER, STREAM_HEADER
 from toolwire_workers.files.pick import Picker, PickError
-from toolwire_workers.kafka.records import Record
+from toolwire_workers.kafka.records import KafkaRecord
 
 _BAD_SEQ = f"the header {SEQ_HEADER} is not a whole number"
 
@@ -13,7 +13,7 @@ _BAD_SEQ = f"the header {SEQ_HEADER} is not a whole number"
 def feed_records(
     engine: Engine,
     picker: Picker | None,
-    records: Iterable[Record],
+    records: Iterable[KafkaRecord],
     latest: int,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> None:
@@ -27,7 +27,7 @@ def feed_records(
 def _inputs(
     engine: Engine,
     picker: Picker | None,
-    records: Iterable[Record],
+    records: Iterable[KafkaRecord],
     latest: int,
     should_stop: Callable[[], bool],
 ) -> Iterator[Input]:

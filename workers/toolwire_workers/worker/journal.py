@@ -1,4 +1,8 @@
-"""The journal, format 1: which streams are open, and which have ended. It holds no stream data."""
+"""What a partition's next owner recovers from. Both stored forms are of format 1.
+
+The journal is a topic that says which streams are open and which have ended; it holds no stream
+data. The checkpoint is the metadata of the committed offset, and points into the journal.
+"""
 
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
@@ -8,7 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from toolwire.settings import Settings
-from toolwire_workers.kafka.failures import RefusedError
+from toolwire_workers.errors import RefusedError
+
+CHECKPOINT_VERSION = 1
 
 
 class OpenedRow(Struct, array_like=True, tag="opened"):
@@ -49,7 +55,7 @@ def decode_page(value: bytes) -> list[Row]:
         raise RefusedError(f"the journal holds a record that is not of format 1: {error}") from None
 
 
-class Fold:
+class JournaledStreams:
     """What the rows add up to. A stream's last row wins."""
 
     def __init__(self, settings: Settings) -> None:
@@ -113,3 +119,44 @@ class LiveRows:
             self._ended -= endings.popleft().count
         oldest_ended = endings[0].offset if endings else self._end
         return range(min(oldest_ended, next(iter(self._opened.values()), self._end)), self._end)
+
+
+class Checkpoint(Struct, frozen=True, kw_only=True):
+    """`offset` repeats the committed one, to expose a tool that moved it and kept the metadata.
+
+    The journal's rows from `journal_start` up to `journal_end` name `open_streams` open streams.
+    """
+
+    toolwire: int = CHECKPOINT_VERSION
+    offset: int
+    clock: int
+    open_streams: int
+    journal: str
+    journal_start: int
+    journal_end: int
+
+
+class _Versioned(Struct):
+    toolwire: int
+
+
+def encode_checkpoint(checkpoint: Checkpoint) -> str:
+    return msgspec.json.encode(checkpoint).decode()
+
+
+def decode_checkpoint(offset: int, metadata: str) -> Checkpoint | None:
+    """`None` when someone else set the offset, which means a fresh start from there."""
+    try:
+        version = msgspec.json.decode(metadata, type=_Versioned).toolwire
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    if version != CHECKPOINT_VERSION:
+        raise RefusedError(
+            f"the group's checkpoint has format {version}, and this toolwire reads format "
+            f"{CHECKPOINT_VERSION}: upgrade it, or reset the group's offsets"
+        )
+    try:
+        checkpoint = msgspec.json.decode(metadata, type=Checkpoint)
+    except msgspec.DecodeError as error:
+        raise RefusedError(f"the group's checkpoint is damaged: {error}") from None
+    return checkpoint if checkpoint.offset == offset else None

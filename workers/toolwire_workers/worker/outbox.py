@@ -1,14 +1,150 @@
-"""All that a partition has decided since its last commit. It goes out in one transaction."""
+"""What a partition writes: records that are sure to fit their topics, gathered for one commit."""
 
 from collections import Counter
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from msgspec import Struct
 
 from toolwire.envelopes import CallEnvelope
 from toolwire.outputs import DeadLetter, Emitted
-from toolwire_workers.kafka.records import Outgoing
-from toolwire_workers.worker.journal import Row
+from toolwire_workers.errors import RefusedError
+from toolwire_workers.kafka.records import (
+    RECORD_OVERHEAD,
+    SHORTENED_HEADER,
+    SOURCE_PARTITION_HEADER,
+    SOURCE_TOPIC_HEADER,
+    Header,
+    KafkaRecord,
+    Outgoing,
+    headers_size,
+    record_size,
+)
+from toolwire_workers.worker.journal import Row, encode_pages
+from toolwire_workers.worker.options import WorkerOptions
+
+MIN_MESSAGE_BYTES = 8192
+KEY_BYTES = 1024
+OWN_HEADER_BYTES = 1024
+PASSED_HEADER_BYTES = 4096
+TOOL_NAME_BYTES = 256
+REASON_BYTES = 256
+
+TRACE_HEADERS = ("traceparent", "tracestate")
+_VERSION = ("toolwire-version", version("toolwire").encode())
+_NAMING_HEADERS = ("toolwire-stream", "toolwire-seq")
+
+
+class SizeLimits(Struct, frozen=True):
+    """`max.message.bytes` of each topic that is written."""
+
+    output: int
+    dead_letter: int
+    journal: int
+
+
+def is_own_header(name: str) -> bool:
+    return name in ("kind", "status", "tool") or name.startswith("toolwire-")
+
+
+class RecordBuilder:
+    """Makes Kafka records of envelopes, dead letters and journal rows."""
+
+    def __init__(self, options: WorkerOptions, partition: int, limits: SizeLimits) -> None:
+        for topic, limit in (
+            (options.output_topic, limits.output),
+            (options.dead_letter_topic, limits.dead_letter),
+            (options.journal, limits.journal),
+        ):
+            if limit < MIN_MESSAGE_BYTES:
+                raise RefusedError(
+                    f"topic {topic} has max.message.bytes={limit}; "
+                    f"toolwire needs {MIN_MESSAGE_BYTES} or more"
+                )
+        self._options = options
+        self._partition = partition
+        self._limits = limits
+        self._passed_names = dict.fromkeys((*TRACE_HEADERS, *options.pass_headers))
+        self._passed_bytes = min(PASSED_HEADER_BYTES, limits.output // 8)
+        self._origin: list[Header] = [
+            (SOURCE_TOPIC_HEADER, options.input_topic.encode()),
+            (SOURCE_PARTITION_HEADER, b"%d" % partition),
+            _VERSION,
+        ]
+        self._journal = options.journal
+        self.journal_key = options.transactional_id(partition).encode()
+        framing = RECORD_OVERHEAD + KEY_BYTES + OWN_HEADER_BYTES + self._passed_bytes
+        self.max_envelope_bytes = limits.output - framing
+
+    def passed_headers(self, headers: Sequence[Header]) -> list[Header]:
+        """The headers that a stream's envelopes inherit. One that does not fit is left out."""
+        return _fitting([h for h in headers if h[0] in self._passed_names], self._passed_bytes)
+
+    def envelope(self, emitted: Emitted, passed: Sequence[Header], now: int) -> Outgoing:
+        envelope = emitted.envelope
+        headers: list[Header] = [
+            ("kind", envelope.kind.encode()),
+            *self._origin,
+            ("toolwire-first-offset", b"%d" % emitted.first_offset),
+            ("toolwire-last-offset", b"%d" % emitted.last_offset),
+            ("toolwire-time", b"%d" % now),
+            *passed,
+        ]
+        if isinstance(envelope, CallEnvelope):
+            name = _clip(envelope.call.name, TOOL_NAME_BYTES)
+            headers[1:1] = [("status", envelope.status.encode()), ("tool", name)]
+        key = _clip(envelope.stream, KEY_BYTES)
+        return Outgoing(self._options.output_topic, key, emitted.encoded, headers)
+
+    def dead_letter(self, letter: DeadLetter, now: int) -> Outgoing:
+        source: KafkaRecord = letter.source
+        own: list[Header] = [
+            ("toolwire-error", letter.code.encode()),
+            ("toolwire-reason", _clip(letter.reason, REASON_BYTES)),
+            *self._origin,
+            ("toolwire-source-offset", b"%d" % source.offset),
+            ("toolwire-source-timestamp", b"%d" % source.timestamp),
+            ("toolwire-time", b"%d" % now),
+        ]
+        # A dead letter that was published again carries the account of its last failure.
+        replaced = {name for name, _ in own}
+        kept = [header for header in source.headers if header[0] not in replaced]
+        topic = self._options.dead_letter_topic
+        record = Outgoing(topic, source.key, source.value, kept + own, self._partition)
+        limit = self._limits.dead_letter
+        if (size := record_size(record)) > limit:
+            kept.sort(key=lambda header: header[0] not in _NAMING_HEADERS)
+            record.headers = [*_fitting(kept, limit // 4), *own, (SHORTENED_HEADER, b"%d" % size)]
+            record.key = source.key and source.key[:KEY_BYTES]
+            record.value = None
+            record.value = source.value and source.value[: limit - record_size(record)]
+        return record
+
+    def journal_pages(self, rows: list[Row]) -> list[Outgoing]:
+        room = self._limits.journal - RECORD_OVERHEAD - len(self.journal_key)
+        return [
+            Outgoing(self._journal, self.journal_key, page, [], self._partition)
+            for page in encode_pages(rows, room)
+        ]
+
+
+def _clip(text: str, limit: int) -> bytes:
+    data = text.encode(errors="replace")
+    return data if len(data) <= limit else data[:limit].decode(errors="ignore").encode()
+
+
+def _fitting(headers: list[Header], room: int) -> list[Header]:
+    kept = []
+    for header in headers:
+        if (size := headers_size([header])) <= room:
+            kept.append(header)
+            room -= size
+    return kept
 
 
 class Outbox:
+    """All that a partition has decided since its last commit. It goes out in one transaction."""
+
     def __init__(self) -> None:
         self.records: list[Outgoing] = []
         self.size = 0

@@ -4,28 +4,35 @@ A stream's envelopes, the row that says it has ended, and the offset commit toge
 comes next can rebuild the open streams from the input alone, and never makes a committed decision
 again, whether a record, a timeout or a limit caused it.
 
-A `Partition` lives as long as its log. After any error, drop both and recover anew.
-It awaits nothing but the log and `compute`, so the simulation can drive it one step at a time.
+A `Partition` lives as long as its client. After any error, drop both and recover anew.
+It awaits nothing but the client and `compute`, so the simulation can drive it one step at a time.
 """
 
 import dataclasses
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import Protocol
 
 from msgspec import Struct, structs
 
 from toolwire.outputs import DeadLetter, Emitted, Opened
 from toolwire_workers.engine_options import Setup
-from toolwire_workers.kafka.failures import BrokerError, RefusedError
-from toolwire_workers.kafka.records import Fetched, Header
-from toolwire_workers.worker.addressing import Addressing
-from toolwire_workers.worker.checkpoint import Checkpoint, decode_checkpoint, encode_checkpoint
+from toolwire_workers.errors import BrokerError, RefusedError
+from toolwire_workers.kafka.records import Fetched, Header, Outgoing
 from toolwire_workers.worker.intake import feed_records
-from toolwire_workers.worker.journal import EndedRow, Fold, LiveRows, OpenedRow, decode_page
-from toolwire_workers.worker.log import PartitionLog
+from toolwire_workers.worker.journal import (
+    Checkpoint,
+    EndedRow,
+    JournaledStreams,
+    LiveRows,
+    OpenedRow,
+    decode_checkpoint,
+    decode_page,
+    encode_checkpoint,
+)
 from toolwire_workers.worker.options import WorkerOptions
-from toolwire_workers.worker.outbox import Outbox
+from toolwire_workers.worker.outbox import Outbox, RecordBuilder, SizeLimits
 
 # Under a backlog, output waits this long for more, or until there is this much of it.
 BATCH_MS = 100
@@ -38,6 +45,33 @@ TURN_MS = 50
 RETENTION = "the input topic's retention deleted records before they were read"
 
 logger = logging.getLogger(__name__)
+
+
+class PartitionClient(Protocol):
+    """One input partition, its journal, and the sole right to write for it.
+
+    Opening one fences every earlier one, and settles the transaction that it left.
+    Any method may raise `BrokerError`; the client and all state built on it are then void.
+    One suite tests the real client and the simulated one.
+    """
+
+    @property
+    def limits(self) -> SizeLimits: ...
+
+    async def committed(self) -> tuple[int, str] | None:
+        """The group's offset and its metadata."""
+
+    async def read_input(self, offset: int) -> Fetched: ...
+
+    async def read_journal(self, offset: int) -> Fetched: ...
+
+    async def journal_end(self) -> int: ...
+
+    async def send(self, records: Sequence[Outgoing]) -> range | None:
+        """Begin a transaction and deliver the records. Gives the journal offsets they took."""
+
+    async def commit(self, offset: int, metadata: str) -> None:
+        """Add the group's offset to the transaction, and commit it."""
 
 
 class Losses(Struct):
@@ -56,25 +90,25 @@ class Partition:
 
     def __init__(
         self,
-        log: PartitionLog,
+        client: PartitionClient,
         number: int,
         options: WorkerOptions,
         setup: Setup,
         wall_clock: Callable[[], int],
         compute: Callable[[Callable[[], None]], Awaitable[None]] = _at_once,
     ) -> None:
-        self._log = log
+        self._client = client
         self._number = number
         self._journal_topic = options.journal
         self._wall_clock = wall_clock
         self._compute = compute
-        self._addressing = Addressing(options, number, log.limits)
-        fitting = min(setup.settings.max_envelope_bytes, self._addressing.max_envelope_bytes)
+        self._builder = RecordBuilder(options, number, client.limits)
+        fitting = min(setup.settings.max_envelope_bytes, self._builder.max_envelope_bytes)
         settings = structs.replace(setup.settings, max_envelope_bytes=fitting)
         self._setup = dataclasses.replace(setup, settings=settings)
         self._live_rows = LiveRows(settings)
         self._passed: dict[str, list[Header]] = {}
-        self._quiet_since: int | None = None
+        self._idle_since: int | None = None
         self._committed_at = 0
         self._unfed: Fetched | None = None
 
@@ -86,33 +120,33 @@ class Partition:
         self.end = 0
 
     async def recover(self) -> None:
-        found = await self._log.committed()
+        found = await self._client.committed()
         if found is None:
             return
         self.position = self.committed = found[0]
         if checkpoint := decode_checkpoint(*found):
-            fold = await self._read_journal(checkpoint)
-            self.engine.restore(checkpoint.clock, fold.opened, fold.ended.items())
-            await self._rebuild(checkpoint, fold)
+            streams = await self._read_journal(checkpoint)
+            self.engine.restore(checkpoint.clock, streams.opened, streams.ended.items())
+            await self._rebuild(checkpoint, streams)
             self.engine.resume()
             self._collect()
 
     async def step(self) -> Outbox | None:
         """Take one turn at the input, and commit if that is due. Gives what was committed."""
-        fetched = self._unfed or await self._log.read_input(self.position)
+        fetched = self._unfed or await self._client.read_input(self.position)
         if fetched.start > self.position and self.committed is not None:
             self._lose(fetched.start)
         await self._compute(partial(self._take_turn, fetched))
         return await self.commit() if self._commit_is_due() else None
 
     @property
-    def has_news(self) -> bool:
+    def has_uncommitted(self) -> bool:
         return bool(self.outbox.records) or self.position != self.committed
 
     async def commit(self) -> Outbox:
         outbox = self.outbox
         rows = list(outbox.rows.values())
-        written = await self._log.send(outbox.records + self._addressing.journal_pages(rows))
+        written = await self._client.send(outbox.records + self._builder.journal_pages(rows))
         if written:
             self._live_rows.add(rows, written)
         span = self._live_rows.span(self.engine.clock)
@@ -124,7 +158,7 @@ class Partition:
             journal_start=span.start,
             journal_end=span.stop,
         )
-        await self._log.commit(self.position, encode_checkpoint(checkpoint))
+        await self._client.commit(self.position, encode_checkpoint(checkpoint))
         self.outbox = Outbox()
         self.committed = self.position
         self._committed_at = self._wall_clock()
@@ -150,33 +184,33 @@ class Partition:
     def _commit_is_due(self) -> bool:
         waited = abs(self._wall_clock() - self._committed_at)
         if not self.outbox.records:
-            return self.has_news and waited >= PROGRESS_MS
+            return self.has_uncommitted and waited >= PROGRESS_MS
         return self.position >= self.end or waited >= BATCH_MS or self.outbox.size >= BATCH_BYTES
 
     def _expire(self, fetched: Fetched) -> None:
-        """Count only the quiet that the broker has confirmed: not a backlog, outage or freeze."""
+        """Count only idle time that the broker has confirmed: not a backlog, outage or freeze."""
         if fetched.records:
-            self._quiet_since = None
+            self._idle_since = None
         elif fetched.next >= fetched.end:
-            if self._quiet_since is None:
-                self._quiet_since = fetched.asked_at
-            self.engine.expire(self.engine.clock + fetched.asked_at - self._quiet_since)
+            if self._idle_since is None:
+                self._idle_since = fetched.asked_at
+            self.engine.expire(self.engine.clock + fetched.asked_at - self._idle_since)
 
     def _collect(self) -> None:
         if not self.engine.outputs:
             return
-        outbox, addressing, now = self.outbox, self._addressing, self._wall_clock()
+        outbox, builder, now = self.outbox, self._builder, self._wall_clock()
         for output in self.engine.take():
             if isinstance(output, Emitted):
                 passed = self._passed.get(output.envelope.stream, ())
-                record = addressing.envelope(output, passed, now)
+                record = builder.envelope(output, passed, now)
                 outbox.add_envelope(output, record, self.engine.clock)
             elif isinstance(output, Opened):
                 outbox.add_row(OpenedRow(output.stream, output.offset, output.clock))
                 if headers := output.source.headers:
-                    self._passed[output.stream] = addressing.passed_headers(headers)
+                    self._passed[output.stream] = builder.passed_headers(headers)
             elif isinstance(output, DeadLetter):
-                outbox.add_dead_letter(output, addressing.dead_letter(output, now))
+                outbox.add_dead_letter(output, builder.dead_letter(output, now))
             else:
                 outbox.add_row(EndedRow(output.stream, output.clock))
                 self._passed.pop(output.stream, None)
@@ -187,35 +221,35 @@ class Partition:
         where = {"partition": self._number, "offset": self.position, "resumed_at": first_kept}
         logger.error(RETENTION, extra=where)
 
-    async def _read_journal(self, checkpoint: Checkpoint) -> Fold:
-        fold = Fold(self._setup.settings)
+    async def _read_journal(self, checkpoint: Checkpoint) -> JournaledStreams:
+        streams = JournaledStreams(self._setup.settings)
         offset, end = checkpoint.journal_start, checkpoint.journal_end
         if offset < end and checkpoint.journal != self._journal_topic:
             raise RefusedError(
                 f"the group's streams are in journal topic {checkpoint.journal}, not in "
                 f"{self._journal_topic}: set journal_topic back, or reset the group's offsets"
             )
-        if offset < end and await self._log.journal_end() < end:
+        if offset < end and await self._client.journal_end() < end:
             end = offset  # The topic was made anew.
         while offset < end:
-            fetched = await self._log.read_journal(offset)
+            fetched = await self._client.read_journal(offset)
             for record in fetched.records:
-                if record.offset < end and record.key == self._addressing.journal_key:
+                if record.offset < end and record.key == self._builder.journal_key:
                     rows = decode_page(record.value or b"")
-                    fold.add(rows)
+                    streams.add(rows)
                     self._live_rows.add(rows, range(record.offset, record.offset + 1))
             offset = fetched.next
-        if (forgotten := checkpoint.open_streams - len(fold.opened)) > 0:
+        if (forgotten := checkpoint.open_streams - len(streams.opened)) > 0:
             self.losses.streams += forgotten
             where = {"partition": self._number, "streams": forgotten}
             logger.error("the journal topic has lost the rows of open streams", extra=where)
-        return fold
+        return streams
 
-    async def _rebuild(self, checkpoint: Checkpoint, fold: Fold) -> None:
-        openers = {offset: stream for stream, (offset, _) in fold.opened.items()}
+    async def _rebuild(self, checkpoint: Checkpoint, streams: JournaledStreams) -> None:
+        openers = {offset: stream for stream, (offset, _) in streams.opened.items()}
         first = offset = min(openers, default=checkpoint.offset)
         while offset < checkpoint.offset:
-            fetched = await self._log.read_input(offset)
+            fetched = await self._client.read_input(offset)
             if fetched.end < checkpoint.offset:
                 raise BrokerError(
                     f"partition {self._number} ends before its committed offset; "
@@ -226,7 +260,7 @@ class Partition:
             records = [record for record in fetched.records if record.offset < checkpoint.offset]
             for record in records:
                 if stream := openers.get(record.offset):
-                    self._passed[stream] = self._addressing.passed_headers(record.headers)
+                    self._passed[stream] = self._builder.passed_headers(record.headers)
             picker = self._setup.picker
             await self._compute(
                 partial(feed_records, self.engine, picker, records, checkpoint.clock)

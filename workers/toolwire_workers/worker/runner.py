@@ -1,23 +1,24 @@
 """Keeping one assigned partition running: claim it, recover, work, and start over on failure."""
 
+import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import anyio
+from anyio.lowlevel import checkpoint
 from msgspec import structs
 
 from toolwire_workers.engine_options import Setup
-from toolwire_workers.kafka.cluster import EARLIEST, LATEST, READ_UNCOMMITTED, Cluster
-from toolwire_workers.kafka.failures import BrokerError
+from toolwire_workers.errors import BrokerError, RunError
+from toolwire_workers.kafka.client import EARLIEST, LATEST, READ_UNCOMMITTED, Cluster
 from toolwire_workers.kafka.options import KafkaOptions
-from toolwire_workers.worker.kafka_log import open_log
-from toolwire_workers.worker.metrics import Metrics
+from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
-from toolwire_workers.worker.outage import Outage
 from toolwire_workers.worker.outbox import Outbox
-from toolwire_workers.worker.pacing import Pacer
 from toolwire_workers.worker.partition import Losses, Partition
+from toolwire_workers.worker.topics import claim_partition
 
 # Many large streams can end at once. A transaction that failed gets, the next time, one more
 # timeout for each this many bytes, or it might never go through.
@@ -25,12 +26,81 @@ BYTES_PER_TIMEOUT = 32 << 20
 LONGEST_TIMEOUT = 600.0
 # How old a gauge may grow while its partition is too busy to say.
 STALE_SECONDS = 1.0
+SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 5.0
+LONG_TURN_SECONDS = 0.04
+# How long turns stay in the thread after a recovery, and after a long turn.
+AT_FIRST_SECONDS, AFTER_LONG_SECONDS = 1.0, 5.0
 
 logger = logging.getLogger(__name__)
 
 
 def wall_clock() -> int:
     return time.time_ns() // 1_000_000
+
+
+class TurnScheduler:
+    """Runs a worker's engines so that judging does not hold up the event loop.
+
+    One record can end thousands of streams, and one stream can take seconds. On the loop, that
+    would cost the worker its place in the group, and then the partition's next owner too. So turns
+    run in a thread. There is only one, because engines share their compiled schemas.
+
+    Changing threads costs CPU, so a backlog whose turns have been short is fed on the loop. A long
+    turn can surprise it once, but never the next owner, which begins in the thread.
+    """
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "engine")
+        self._last: Future[None] | None = None
+        self._in_thread_until = 0.0
+
+    def stay_in_thread(self, seconds: float = AT_FIRST_SECONDS) -> None:
+        self._in_thread_until = max(self._in_thread_until, time.monotonic() + seconds)
+
+    async def run(self, turn: Callable[[], None], backlog: bool) -> None:
+        """Turns run one at a time, in the order in which they come."""
+        thread_is_free = self._last is None or self._last.done()
+        if backlog and thread_is_free and time.monotonic() > self._in_thread_until:
+            self._timed(turn)
+            await checkpoint()
+        else:
+            self._last = self._thread.submit(self._timed, turn)
+            # Cancelling it would make it done while an earlier turn still runs.
+            await asyncio.shield(asyncio.wrap_future(self._last))
+
+    def _timed(self, turn: Callable[[], None]) -> None:
+        began = time.monotonic()
+        turn()
+        if time.monotonic() - began > LONG_TURN_SECONDS:
+            self.stay_in_thread(AFTER_LONG_SECONDS)
+
+
+class Outage:
+    """Rides out a failing cluster, for a limited time."""
+
+    def __init__(self, seconds: float, metrics: Metrics, facts: Mapping[str, object]) -> None:
+        self._seconds = seconds
+        self._metrics = metrics
+        self._facts = facts
+        self._since: float | None = None
+
+    @property
+    def ongoing(self) -> bool:
+        return self._since is not None
+
+    def end(self) -> None:
+        self._since = None
+
+    async def pause(self, error: BrokerError) -> None:
+        """Wait before the next attempt, or raise if the time is up."""
+        self._metrics.failures.inc()
+        if self._since is None:
+            self._since = time.monotonic()
+        lasted = time.monotonic() - self._since
+        if lasted >= self._seconds:
+            raise RunError(f"{error} (gave up after {lasted:.0f} s)")
+        logger.warning("will try again", extra={**self._facts, "cause": str(error)})
+        await anyio.sleep(min(max(SHORTEST_PAUSE, lasted / 10), LONGEST_PAUSE))
 
 
 class Runner:
@@ -41,7 +111,7 @@ class Runner:
         options: WorkerOptions,
         setup: Setup,
         metrics: Metrics,
-        pacer: Pacer,
+        scheduler: TurnScheduler,
         group_is_settled: Callable[[], bool],
     ) -> None:
         self._number = number
@@ -49,7 +119,7 @@ class Runner:
         self._options = options
         self._setup = setup
         self._metrics = metrics
-        self._pacer = pacer
+        self._scheduler = scheduler
         self._group_is_settled = group_is_settled
         self._outage = Outage(options.outage_seconds, metrics, {"partition": number})
         self._scope = anyio.CancelScope()
@@ -107,18 +177,18 @@ class Runner:
     async def _own(self) -> None:
         started = time.monotonic()
         kafka = structs.replace(self._kafka, broker_timeout_seconds=self._timeout)
-        async with open_log(kafka, self._options, self._number) as log:
+        async with claim_partition(kafka, self._options, self._number) as client:
             self._partition = partition = Partition(
-                log, self._number, self._options, self._setup, wall_clock, self._compute
+                client, self._number, self._options, self._setup, wall_clock, self._compute
             )
             await partition.recover()
             self._report_recovery(partition, time.monotonic() - started)
-            self._pacer.be_wary()
+            self._scheduler.stay_in_thread()
             self.stepped_at, self.working = time.monotonic(), True
             try:
                 while not self._stopping:
                     self._report(partition, await partition.step())
-                if partition.has_news:
+                if partition.has_uncommitted:
                     self._report(partition, await partition.commit())
             finally:
                 self.working = False
@@ -129,7 +199,7 @@ class Runner:
         partition = self._partition
         backlog = partition is not None and partition.position < partition.end
         self.computing = True
-        await self._pacer.run(job, backlog)
+        await self._scheduler.run(job, backlog)
         self.computing = False
 
     async def _back_off(self, error: BrokerError) -> None:
@@ -156,7 +226,7 @@ class Runner:
     def _report(self, partition: Partition, committed: Outbox | None) -> None:
         self.stepped_at = time.monotonic()
         self._lag = max(0, partition.end - (partition.committed or 0))
-        if not partition.has_news:
+        if not partition.has_uncommitted:
             self._outage.end()
         if committed is None:
             return

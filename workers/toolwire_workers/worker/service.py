@@ -11,19 +11,14 @@ import anyio
 from prometheus_client import generate_latest
 
 from toolwire_workers.engine_options import Setup
-from toolwire_workers.errors import RunError, UsageError
-from toolwire_workers.kafka.cluster import Cluster
-from toolwire_workers.kafka.connecting import connect, connect_patiently
-from toolwire_workers.kafka.failures import BrokerError
-from toolwire_workers.kafka.membership import Membership
+from toolwire_workers.errors import BrokerError, RunError, UsageError
+from toolwire_workers.kafka.client import Cluster, connect, connect_patiently
+from toolwire_workers.kafka.group import Membership
 from toolwire_workers.kafka.options import KafkaOptions
-from toolwire_workers.worker.addressing import Addressing, is_own_header
-from toolwire_workers.worker.metrics import Metrics
+from toolwire_workers.worker.monitoring import Metrics, serve_probes
 from toolwire_workers.worker.options import WorkerOptions
-from toolwire_workers.worker.outage import Outage
-from toolwire_workers.worker.pacing import Pacer
-from toolwire_workers.worker.probes import serve_probes
-from toolwire_workers.worker.runner import Runner
+from toolwire_workers.worker.outbox import RecordBuilder, is_own_header
+from toolwire_workers.worker.runner import Outage, Runner, TurnScheduler
 from toolwire_workers.worker.topics import check_names, prepare_topics, read_limits
 
 # No step can take this many broker timeouts, unless something is stuck.
@@ -47,7 +42,7 @@ class Worker:
         )
         self._group_outage = Outage(options.outage_seconds, metrics, {"group": options.group})
         self._cluster_outage = Outage(options.outage_seconds, metrics, {})
-        self._pacer = Pacer()
+        self._scheduler = TurnScheduler()
         self._runners: dict[int, Runner] = {}
         self._running = 0
         self._joined = self._draining = False
@@ -132,7 +127,7 @@ class Worker:
         async with connect_patiently(self._kafka) as cluster:
             await prepare_topics(cluster, self._options)
             limits = await read_limits(cluster, self._options)
-        fitting = Addressing(self._options, 0, limits).max_envelope_bytes
+        fitting = RecordBuilder(self._options, 0, limits).max_envelope_bytes
         if fitting < self._setup.settings.max_envelope_bytes:
             facts = {"max_envelope_bytes": fitting}
             logger.warning("the output topic's max.message.bytes limits envelopes", extra=facts)
@@ -189,7 +184,7 @@ class Worker:
             self._options,
             self._setup,
             self._metrics,
-            self._pacer,
+            self._scheduler,
             lambda: self._membership.settled,
         )
 

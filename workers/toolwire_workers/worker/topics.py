@@ -1,12 +1,26 @@
-"""Checking the worker's topics, and creating those that it may."""
+"""The worker's topics on a real cluster: checking and creating them, reading and committing."""
 
 import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
-from toolwire_workers.errors import UsageError
-from toolwire_workers.kafka.cluster import Cluster, Topic
-from toolwire_workers.kafka.failures import RefusedError
-from toolwire_workers.worker.log import Limits
+from aiokafka import AIOKafkaProducer, TopicPartition
+
+from toolwire_workers.errors import RefusedError, UsageError
+from toolwire_workers.kafka.client import (
+    LATEST,
+    READ_UNCOMMITTED,
+    Cluster,
+    Fetcher,
+    Topic,
+    broker_call,
+    connect,
+)
+from toolwire_workers.kafka.options import KafkaOptions
+from toolwire_workers.kafka.producer import deliver, open_producer
+from toolwire_workers.kafka.records import Outgoing
 from toolwire_workers.worker.options import WorkerOptions
+from toolwire_workers.worker.outbox import SizeLimits
 
 REPLICAS = 3
 INPUT_CONFIG = {"message.timestamp.type": "LogAppendTime"}
@@ -59,6 +73,62 @@ async def prepare_journal(cluster: Cluster, options: WorkerOptions, partitions: 
     await cluster.await_topic(options.journal, partitions)
 
 
-async def read_limits(cluster: Cluster, options: WorkerOptions) -> Limits:
+async def read_limits(cluster: Cluster, options: WorkerOptions) -> SizeLimits:
     names = (options.output_topic, options.dead_letter_topic, options.journal)
-    return Limits(*[(await cluster.topic_config(name)).max_message_bytes for name in names])
+    return SizeLimits(*[(await cluster.topic_config(name)).max_message_bytes for name in names])
+
+
+class KafkaPartitionClient:
+    """The `PartitionClient` of a real cluster."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        producer: AIOKafkaProducer,
+        options: WorkerOptions,
+        partition: int,
+        limits: SizeLimits,
+    ) -> None:
+        self._cluster = cluster
+        self._producer = producer
+        self._options = options
+        self._journal = options.journal
+        self._partition = partition
+        self.limits = limits
+        self.read_input = Fetcher(cluster, options.input_topic, partition).read
+        self.read_journal = Fetcher(cluster, self._journal, partition).read
+
+    async def committed(self) -> tuple[int, str] | None:
+        options = self._options
+        return await self._cluster.committed(options.group, options.input_topic, self._partition)
+
+    async def journal_end(self) -> int:
+        return await self._cluster.offset_at(
+            self._journal, self._partition, LATEST, READ_UNCOMMITTED
+        )
+
+    async def send(self, records: Sequence[Outgoing]) -> range | None:
+        # aiokafka would commit after a failed send, so every delivery is awaited here.
+        with broker_call("write in a transaction", self._cluster.timeout):
+            await self._producer.begin_transaction()
+            offsets = await deliver(self._producer, records)
+        return offsets.get(self._journal)
+
+    async def commit(self, offset: int, metadata: str) -> None:
+        offsets = {TopicPartition(self._options.input_topic, self._partition): (offset, metadata)}
+        with broker_call("commit a transaction", self._cluster.timeout):
+            await self._producer.send_offsets_to_transaction(offsets, self._options.group)
+            await self._producer.commit_transaction()
+
+
+@asynccontextmanager
+async def claim_partition(
+    kafka: KafkaOptions, options: WorkerOptions, partition: int
+) -> AsyncIterator[KafkaPartitionClient]:
+    """Each partition has its own connections, so that none waits behind another's fetch."""
+    async with connect(kafka) as cluster:
+        await prepare_journal(cluster, options, partition + 1)
+        limits = await read_limits(cluster, options)
+        smallest = min(limits.output, limits.dead_letter, limits.journal)
+        async with open_producer(kafka, smallest, options.transactional_id(partition)) as producer:
+            yield KafkaPartitionClient(cluster, producer, options, partition, limits)

@@ -4,6 +4,9 @@ These modules are imported to show a command's help and to check settings, so ea
 imports until `run`.
 """
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.abc import InspectLoader
 from importlib.util import find_spec
@@ -21,3 +24,19 @@ def summary_of(name: str) -> str:
     spec = find_spec(f"{__name__}.{name}")
     assert spec and isinstance(spec.loader, InspectLoader)
     return (spec.loader.get_source(spec.name) or "").removeprefix('"""').partition("\n")[0]
+
+
+@contextmanager
+def rare_garbage_collection() -> Iterator[None]:
+    """Records come in batches and form no cycles; by default each batch is swept again and again.
+
+    The settings are put back, since `main` may be called inside another program.
+    """
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()

@@ -10,7 +10,6 @@ examples:
   toolwire diff old.jsonl new.jsonl
 """
 
-import io
 import sys
 from collections import Counter
 from typing import Annotated, Literal
@@ -18,7 +17,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from toolwire_workers.errors import UsageError
-from toolwire_workers.terminal import printable, warn
+from toolwire_workers.terminal import escape_unencodable_output, printable, warn
 
 
 class Options(Struct, kw_only=True):
@@ -40,13 +39,11 @@ class Options(Struct, kw_only=True):
 
 def run(options: Options) -> int:
     from toolwire_codecs.json.values import encode
-    from toolwire_workers.cli.debugging.comparison import compare, describe
-    from toolwire_workers.cli.debugging.runs import Run
+    from toolwire_workers.cli.diff import Run, compare, describe
 
     if options.old == options.new == "-":
         raise UsageError("only one of the runs can be standard input")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    escape_unencodable_output()
     as_text = options.format == "text" or (options.format == "auto" and sys.stdout.isatty())
     old, new = Run(options.old, warn), Run(options.new, warn)
     counts: Counter[str] = Counter()
@@ -57,8 +54,8 @@ def run(options: Options) -> int:
         elif difference:
             sys.stdout.buffer.write(encode(difference) + b"\n")
     sys.stdout.flush()
-    tally = ", ".join(
+    totals = ", ".join(
         f"{counts[kind]:,} {kind}" for kind in ("same", "changed", "added", "removed")
     )
-    warn(f"calls: {tally}")
+    warn(f"calls: {totals}")
     return int(counts.total() > counts["same"] or old.damaged or new.damaged)

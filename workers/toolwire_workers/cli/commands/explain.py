@@ -8,8 +8,6 @@ examples:
   toolwire explain response.sse --call call_abc123
 """
 
-import io
-import sys
 from contextlib import closing
 from typing import Annotated
 
@@ -18,7 +16,7 @@ from msgspec import Meta, Struct
 from toolwire_workers.engine_options import EngineOptions, RecordBytes, load_setup
 from toolwire_workers.errors import RunError, UsageError
 from toolwire_workers.files.records import MAX_RECORD_BYTES
-from toolwire_workers.terminal import printable, warn
+from toolwire_workers.terminal import escape_unencodable_output, printable, warn
 
 _ID = {"metavar": "ID", "flag_only": True}
 
@@ -45,13 +43,12 @@ class Options(Struct, kw_only=True):
 def run(options: Options) -> int:
     from toolwire_workers.cli.debugging.narration import narrate
     from toolwire_workers.cli.debugging.search import Search
-    from toolwire_workers.cli.display.problems import ProblemReport
+    from toolwire_workers.cli.display import ProblemReport
     from toolwire_workers.replay import Problem
 
     if (options.stream is None) == (options.call is None):
         raise UsageError("give either --stream or --call (see toolwire explain --help)")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    escape_unencodable_output()
     search = Search(options.stream, options.call, options.full)
     failed = told = False
     with closing(ProblemReport(warn)) as problems:

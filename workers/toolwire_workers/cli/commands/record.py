@@ -39,7 +39,7 @@ class Options(Struct, kw_only=True):
 def run(options: Options) -> int:
     import anyio
 
-    from toolwire_workers.kafka.quiet import silence_aiokafka
+    from toolwire_workers.kafka.client import silence_aiokafka
     from toolwire_workers.kafka.recorder import Selection, record_topic
 
     since, until = _milliseconds("--since", options.since), _milliseconds("--until", options.until)

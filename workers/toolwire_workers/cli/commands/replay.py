@@ -10,14 +10,12 @@ examples:
   kcat -C -J -e -b localhost:9092 -t llm-events | toolwire replay
 """
 
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from toolwire_workers.cli.commands import rare_garbage_collection
 from toolwire_workers.engine_options import EngineOptions, RecordBytes, load_setup
 from toolwire_workers.errors import UsageError
 from toolwire_workers.files.records import MAX_RECORD_BYTES
@@ -54,25 +52,9 @@ def run(options: Options) -> int:
     setup = load_setup(options.engine)
     as_table = options.format == "table" or (options.format == "auto" and sys.stdout.isatty())
     failed = False
-    with _rare_collections(), open_display(paths, as_table) as display:
+    with rare_garbage_collection(), open_display(paths, as_table) as display:
         limit = options.max_record_bytes
         for results in replay_files(paths, setup, limit, display.advance, options.progress):
             display.show(results)
             failed = failed or any(isinstance(r, Problem) and r.is_error for r in results)
     return int(failed)
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Records come in batches and form no cycles; by default each batch is swept again and again.
-
-    The settings are put back, since `main` may be called inside another program.
-    """
-    thresholds = gc.get_threshold()
-    gc.freeze()
-    gc.set_threshold(20_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-        gc.unfreeze()

@@ -9,10 +9,9 @@ examples:
   toolwire worker --config toolwire.toml --http-port 8080
 """
 
-import gc
-
 from msgspec import Struct
 
+from toolwire_workers.cli.commands import rare_garbage_collection
 from toolwire_workers.engine_options import EngineOptions, load_setup
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.worker.options import WorkerOptions
@@ -27,13 +26,11 @@ class Options(Struct, kw_only=True):
 def run(options: Options) -> int:
     import anyio
 
-    from toolwire_workers.worker.json_logging import start_logging
+    from toolwire_workers.worker.monitoring import start_logging
     from toolwire_workers.worker.service import Worker
 
     worker = Worker(options.kafka, options.worker, load_setup(options.engine))
     start_logging(options.worker.log_level)
-    # Records come a thousand at a time and form no cycles; by default each slice is swept twice.
-    gc.freeze()
-    gc.set_threshold(20_000)
-    anyio.run(worker.run)
+    with rare_garbage_collection():
+        anyio.run(worker.run)
     return 0

@@ -8,8 +8,8 @@ import pytest
 
 from devtools.traffic import payment
 from tests.support.simulation import Owner, World
-from toolwire_workers.worker import pacing, partition
-from toolwire_workers.worker.pacing import Pacer
+from toolwire_workers.worker import partition, runner
+from toolwire_workers.worker.runner import TurnScheduler
 
 
 def endings_in_a_row(seed):
@@ -54,31 +54,33 @@ def test_a_commit_in_the_middle_of_a_fetch_loses_and_repeats_nothing(monkeypatch
     assert (world.output(), world.dead_offsets()) == world.undisturbed()
 
 
-async def runs_on_the_loop(pacer, backlog):
+async def runs_on_the_loop(scheduler, backlog):
     threads = []
-    await pacer.run(lambda: threads.append(threading.current_thread()), backlog)
+    await scheduler.run(lambda: threads.append(threading.current_thread()), backlog)
     return threads == [threading.current_thread()]
 
 
 async def test_only_a_backlog_of_short_turns_runs_on_the_loop(monkeypatch):
-    monkeypatch.setattr(pacing, "AFTER_LONG_SECONDS", 600)
-    assert await runs_on_the_loop(Pacer(), backlog=True)
-    assert not await runs_on_the_loop(Pacer(), backlog=False)
-    recovered, surprised = Pacer(), Pacer()
-    recovered.be_wary(600)
-    await surprised.run(lambda: time.sleep(2 * pacing.LONG_TURN_SECONDS), backlog=True)
+    monkeypatch.setattr(runner, "AFTER_LONG_SECONDS", 600)
+    assert await runs_on_the_loop(TurnScheduler(), backlog=True)
+    assert not await runs_on_the_loop(TurnScheduler(), backlog=False)
+    recovered, surprised = TurnScheduler(), TurnScheduler()
+    recovered.stay_in_thread(600)
+    await surprised.run(lambda: time.sleep(2 * runner.LONG_TURN_SECONDS), backlog=True)
     assert not await runs_on_the_loop(recovered, backlog=True)
     assert not await runs_on_the_loop(surprised, backlog=True)
 
 
 async def test_the_loop_goes_on_during_a_turn_and_no_other_turn_does():
-    pacer, released, order = Pacer(), threading.Event(), []
-    slow = asyncio.create_task(pacer.run(lambda: order.append(released.wait(30)), backlog=False))
-    dropped = asyncio.create_task(pacer.run(lambda: None, backlog=False))
+    scheduler, released, order = TurnScheduler(), threading.Event(), []
+    slow = asyncio.create_task(
+        scheduler.run(lambda: order.append(released.wait(30)), backlog=False)
+    )
+    dropped = asyncio.create_task(scheduler.run(lambda: None, backlog=False))
     await asyncio.sleep(0.01)
     dropped.cancel()
     await asyncio.sleep(0.01)
-    later = asyncio.create_task(pacer.run(lambda: order.append("later"), backlog=True))
+    later = asyncio.create_task(scheduler.run(lambda: order.append("later"), backlog=True))
     await asyncio.sleep(0.01)
     released.set()
     await asyncio.gather(slow, later)

@@ -3,7 +3,7 @@
 import re
 
 from tests.support import ROOT
-from toolwire_workers.worker.metrics import Metrics
+from toolwire_workers.worker.monitoring import Metrics
 
 PAGE = ROOT / "docs" / "worker.md"
 

@@ -4,21 +4,19 @@ Fencing keeps the output right, whatever the group believes. So nothing stops fo
 and a partition that stays with this worker keeps its engine.
 """
 
-import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import anyio
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
-from toolwire_workers.kafka.failures import CLOSE_SECONDS, broker_call
+from toolwire_workers.kafka.client import broker_call, close_consumer
 from toolwire_workers.kafka.options import KafkaOptions, client_arguments
 
 # A member hears of a rebalance in the answer to a heartbeat.
 HEARTBEAT_MS = 300
 NEW_PARTITIONS_MS = 5000
-LEAVE_SECONDS = 5.0
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -64,7 +62,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         finally:
             self.settled = False
             with anyio.CancelScope(shield=True):
-                await _leave(consumer)
+                await close_consumer(consumer)
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         self.settled = False
@@ -73,17 +71,3 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.pause(*assigned)
         self.settled = True
         self._on_assignment({partition for _, partition in assigned})
-
-
-async def _leave(consumer: AIOKafkaConsumer) -> None:
-    """`stop` can hang, fail half way, or raise a stray `CancelledError`."""
-    await _attempt(consumer.stop(), LEAVE_SECONDS)
-    if consumer._fetcher:
-        await _attempt(consumer._fetcher.close(), CLOSE_SECONDS)
-    await _attempt(consumer._client.close(), CLOSE_SECONDS)
-
-
-async def _attempt(closing: Awaitable[None], seconds: float) -> None:
-    task = asyncio.ensure_future(closing)
-    await asyncio.wait([task], timeout=seconds)
-    task.cancel()

@@ -1,4 +1,4 @@
-"""An in-memory Kafka with transactions and fencing. test_log_contract.py keeps it honest.
+"""An in-memory Kafka with transactions and fencing. test_partition_client.py keeps it honest.
 
 Its calls stop at each `Step`, where a scheduler may let others run, or kill the caller.
 """
@@ -7,9 +7,9 @@ import random
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from toolwire_workers.kafka.failures import BrokerError
+from toolwire_workers.errors import BrokerError
 from toolwire_workers.kafka.records import Fetched
-from toolwire_workers.worker.log import Limits
+from toolwire_workers.worker.outbox import SizeLimits
 
 LIMIT = 1_048_588
 
@@ -71,7 +71,7 @@ class MemoryCluster:
         self.chance = random.Random(seed)
         self.fencing = fencing
         self.metadata = metadata
-        self.limits = Limits(limit, limit, limit)
+        self.limits = SizeLimits(limit, limit, limit)
         self.logs = defaultdict(Log)
         self.offsets = {}
         self.owners = {}
@@ -95,12 +95,12 @@ class MemoryCluster:
         previous = self.owners.get(partition)
         if previous and self.fencing:
             previous.fence()
-        self.owners[partition] = log = MemoryLog(self, partition)
+        self.owners[partition] = log = MemoryPartitionClient(self, partition)
         await Step("claimed")
         return log
 
 
-class MemoryLog:
+class MemoryPartitionClient:
     def __init__(self, cluster, partition):
         self._cluster = cluster
         self._options = cluster.options

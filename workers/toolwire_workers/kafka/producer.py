@@ -1,9 +1,8 @@
 """Writing records in batches, and knowing that each of them arrived."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +10,7 @@ import anyio
 from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
-from toolwire_workers.kafka.failures import CLOSE_SECONDS, broker_call
+from toolwire_workers.kafka.client import broker_call, close_producer
 from toolwire_workers.kafka.options import KafkaOptions, client_arguments
 from toolwire_workers.kafka.records import RECORD_OVERHEAD, Outgoing
 
@@ -46,19 +45,7 @@ async def open_producer(
         yield producer
     finally:
         with anyio.CancelScope(shield=True):
-            await _discard(producer)
-
-
-async def _discard(producer: AIOKafkaProducer) -> None:
-    """Stop without flushing: `stop` alone waits for ever while the broker is away."""
-    sending = producer._sender.sender_task
-    while sending is not None and not sending.done():
-        sending.cancel()
-        await asyncio.wait([sending], timeout=0.05)
-    with anyio.move_on_after(CLOSE_SECONDS), suppress(Exception):
-        await producer.stop()
-    with anyio.move_on_after(CLOSE_SECONDS):
-        await producer.client.close()
+            await close_producer(producer)
 
 
 async def deliver(producer: AIOKafkaProducer, records: Iterable[Outgoing]) -> dict[str, range]:

@@ -1,8 +1,6 @@
 """A row for each call as it comes, then a summary by tool and by code."""
 
-import io
 import os
-import sys
 from collections import Counter
 
 from rich.cells import cell_len, set_cell_size
@@ -14,7 +12,7 @@ from toolwire.envelopes import CallEnvelope, EndEnvelope
 from toolwire.outputs import Emitted
 from toolwire.progress.envelope import ProgressEnvelope
 from toolwire_codecs.json.values import encode
-from toolwire_workers.terminal import printable
+from toolwire_workers.terminal import escape_unencodable_output, printable
 
 _MAX_TOOLS = 200  # a model can invent names without end
 _OTHER_TOOLS = "(other tools)"
@@ -30,8 +28,7 @@ class CallTable:
     """Column widths are fixed from the start, so that no row waits for a later one."""
 
     def __init__(self) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
+        escape_unencodable_output()
         self._console = _Console(
             color_system=None if os.environ.get("NO_COLOR") else "auto",
             highlight=False,
@@ -84,7 +81,7 @@ class CallTable:
         statuses = sum(self._tools.values(), Counter[str]())
         lead = "\n" if self._rows else ""
         self._console.print(
-            f"{lead}{_tally(statuses, 'call')} in {_tally(self._finishes, 'stream')}"
+            f"{lead}{_totals(statuses, 'call')} in {_totals(self._finishes, 'stream')}"
         )
 
     def _count(self, envelope: CallEnvelope) -> None:
@@ -123,7 +120,7 @@ def _summary(first: str, *others: str) -> Table:
     return table
 
 
-def _tally(counts: Counter[str], noun: str) -> str:
+def _totals(counts: Counter[str], noun: str) -> str:
     total = counts.total()
     parts = ", ".join(f"{count:,} {kind}" for kind, count in counts.most_common())
     return f"{total:,} {noun}{'s' * (total != 1)}" + (f" ({parts})" if parts else "")

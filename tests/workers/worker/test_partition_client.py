@@ -1,4 +1,4 @@
-"""One contract for the real log and for the simulation's, so that the fake stays honest."""
+"""One contract for the real client and for the simulation's, so that the fake stays honest."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -8,13 +8,13 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from devtools.cluster import admin_client, create_topics, read_committed
-from tests.support.memory_log import MemoryCluster
+from tests.support.memory_kafka import MemoryCluster
 from tests.support.simulation import OPTIONS
-from toolwire_workers.kafka.failures import BrokerError
+from toolwire_workers.errors import BrokerError
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.records import Outgoing
-from toolwire_workers.worker.kafka_log import open_log
 from toolwire_workers.worker.options import WorkerOptions
+from toolwire_workers.worker.topics import claim_partition
 
 
 class Real:
@@ -29,7 +29,7 @@ class Real:
 
     async def open(self):
         kafka = KafkaOptions(bootstrap_servers=self.address, broker_timeout_seconds=30)
-        return await self.stack.enter_async_context(open_log(kafka, self.options, 0))
+        return await self.stack.enter_async_context(claim_partition(kafka, self.options, 0))
 
     async def produce(self, *values):
         async with AIOKafkaProducer(bootstrap_servers=self.address) as producer:
@@ -47,7 +47,7 @@ class Real:
 
 
 class Unscheduled:
-    """Runs the in-memory log's calls straight through their steps."""
+    """Runs the in-memory client's calls straight through their steps."""
 
     def __init__(self, target):
         self._target = target

@@ -1,1 +1,0 @@
-"""From a command's `Options` struct to its flags, variables and config keys, and back."""
