@@ -1,32 +1,84 @@
-"""The registry of dialects. A new dialect is a new module and one entry here."""
+"""The registry. A new provider is a folder beside this file and one entry in `_PROVIDERS`.
 
-from toolwire_codecs.dialect import Dialect, Outline
-from toolwire_codecs.providers.anthropic import stream as anthropic
-from toolwire_codecs.providers.bedrock import stream as bedrock_converse
-from toolwire_codecs.providers.cohere import stream as cohere_v2
-from toolwire_codecs.providers.gemini import stream as gemini
-from toolwire_codecs.providers.mcp import stream as mcp
-from toolwire_codecs.providers.ollama import stream as ollama_native
-from toolwire_codecs.providers.openai_chat import stream as openai_chat
-from toolwire_codecs.providers.openai_responses import stream as openai_responses
+A folder holds any of these:
 
-DIALECTS: dict[str, Dialect] = {
-    dialect.name: dialect
-    for dialect in (
-        openai_chat.DIALECT,
-        openai_responses.DIALECT,
-        anthropic.DIALECT,
-        gemini.DIALECT,
-        mcp.DIALECT,
-        bedrock_converse.DIALECT,
-        ollama_native.DIALECT,
-        cohere_v2.DIALECT,
-    )
+    __init__.py  CALLS: one call and one result as a target takes them, and its ids and names
+    stream.py    DIALECT: how its responses are recognized and read
+    request.py   FORMAT: how a whole request is recognized, read and written, and its rules
+
+Every command needs the first. The other two are imported when `DIALECTS` or `REQUEST_FORMATS` is
+first asked for, so that no command pays for code that it does not run.
+"""
+
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from toolwire_codecs.providers import (
+    anthropic,
+    bedrock,
+    gemini,
+    mcp,
+    mistral,
+    openai_chat,
+    openai_responses,
+)
+from toolwire_codecs.shapes import CallFormat
+
+if TYPE_CHECKING:
+    from toolwire_codecs.dialect import Dialect, Outline
+
+
+class _Provider(Struct, frozen=True):
+    folder: str
+    calls: CallFormat | None = None
+    stream: bool = False
+    request: bool = False
+
+
+# Dialects are tried in this order, and the first four targets are the default ones.
+_PROVIDERS = (
+    _Provider("openai_chat", openai_chat.CALLS, stream=True, request=True),
+    _Provider("openai_responses", openai_responses.CALLS, stream=True, request=True),
+    _Provider("anthropic", anthropic.CALLS, stream=True, request=True),
+    _Provider("gemini", gemini.CALLS, stream=True, request=True),
+    _Provider("mcp", mcp.CALLS, stream=True),
+    _Provider("bedrock", bedrock.CALLS, stream=True, request=True),
+    _Provider("mistral", mistral.CALLS, request=True),
+    _Provider("ollama", stream=True),
+    _Provider("cohere", stream=True),
+)
+
+CALL_FORMATS = {
+    each.calls.name: each.calls
+    for each in sorted(_PROVIDERS, key=lambda each: not each.request)
+    if each.calls
 }
+REQUEST_TARGETS = tuple(each.calls.name for each in _PROVIDERS if each.calls and each.request)
+# A request is read as the dialect of its provider's responses, so Mistral's are read as Chat.
+SOURCES = tuple(p.calls.name for p in _PROVIDERS if p.calls and p.request and p.stream)
+
+DIALECTS: "dict[str, Dialect]"
 
 
-def detect(outline: Outline) -> Dialect | None:
-    for dialect in DIALECTS.values():
+def detect(outline: "Outline") -> "Dialect | None":
+    for dialect in _dialects().values():
         if dialect.recognizes(outline):
             return dialect
     return None
+
+
+@cache
+def _dialects() -> "dict[str, Dialect]":
+    modules = (import_module(f"{__name__}.{p.folder}.stream") for p in _PROVIDERS if p.stream)
+    return {module.DIALECT.name: module.DIALECT for module in modules}
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name == "DIALECTS":
+            return _dialects()
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

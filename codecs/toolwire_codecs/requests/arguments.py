@@ -6,7 +6,7 @@ from msgspec import Raw, Struct, structs
 from toolwire_codecs.findings import Fault, shorten
 from toolwire_codecs.json.values import Decoded, decode, encode
 from toolwire_codecs.requests.fields import HistoryError, opening
-from toolwire_codecs.targets import WireArguments, wire_arguments
+from toolwire_codecs.shapes import WireArguments, wire_arguments
 
 MAX_DEPTH = 128
 _BROKEN_TEXT_LIMIT = 2000

@@ -14,7 +14,7 @@ from msgspec import Raw
 
 from toolwire_codecs.findings import shorten
 from toolwire_codecs.json.values import encode
-from toolwire_codecs.targets import Shape
+from toolwire_codecs.shapes import Shape
 
 T = TypeVar("T")
 

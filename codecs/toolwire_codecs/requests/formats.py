@@ -18,7 +18,8 @@ from toolwire_codecs.requests.transcript import (
     Transcript,
     Turn,
 )
-from toolwire_codecs.targets import Shape, Target, WireCall, shape_calls
+from toolwire_codecs.shapes import Shape, WireCall
+from toolwire_codecs.targets import Target, shape_calls
 
 RequestTarget: TypeAlias = Literal[
     "openai-chat", "openai-responses", "anthropic", "gemini", "bedrock-converse", "mistral"

@@ -3,7 +3,7 @@
 from toolwire_codecs.requests.arguments import Arguments
 from toolwire_codecs.requests.fields import NOTHING, Fields, present
 from toolwire_codecs.requests.transcript import Role, Tool, ToolChoice, Transcript
-from toolwire_codecs.targets import Shape
+from toolwire_codecs.shapes import Shape
 
 ROLES: dict[str, Role] = {
     "system": "system",

@@ -15,7 +15,8 @@ from toolwire_codecs.calls import Draft
 from toolwire_codecs.dialect import Outcome
 from toolwire_codecs.findings import Diagnostic, Fault, encodable, shorten
 from toolwire_codecs.json.values import encode
-from toolwire_codecs.targets import WireCall, shape_calls, shape_result, wire_arguments
+from toolwire_codecs.shapes import WireCall, wire_arguments
+from toolwire_codecs.targets import EXECUTING_TARGETS, OPTIONAL_IDS, shape_calls, shape_result
 
 _FINISHES: dict[Outcome, Finish] = {
     Outcome.CLEAN: "complete",
@@ -93,8 +94,8 @@ class _ReleasedCall:
             dialect,
             call.opaque,
             first_in_turn=self._index == 0,
-            # Gemini is not sent an id for a call to which it gave none.
-            gemini_id=settings.gemini_ids and (dialect != "gemini" or bool(draft.id)),
+            # A provider whose ids are optional is sent none for a call to which it gave none.
+            send_id=settings.gemini_ids and (dialect not in OPTIONAL_IDS or bool(draft.id)),
         )
         envelope = CallEnvelope(
             v=1,
@@ -117,11 +118,13 @@ class _ReleasedCall:
         if fault := verdict.fault:
             message = encodable(shorten(fault.message, 200 if bare else _LONGEST_MESSAGE))
             envelope.error = Fault(fault.code, message, encodable(shorten(fault.path, 1000)))
-            targets = [
-                target for target in stream.context.targets if not (bare and target == "mcp")
-            ]
-            envelope.providers = shape_calls(wire, tuple(t for t in targets if t != "mcp"))
-            envelope.retry = {t: shape_result(wire, t, message, is_error=True) for t in targets}
+            targets = stream.context.targets
+            recording = tuple(target for target in targets if target not in EXECUTING_TARGETS)
+            envelope.providers = shape_calls(wire, recording)
+            envelope.retry = {
+                target: shape_result(wire, target, message, is_error=True)
+                for target in (recording if bare else targets)
+            }
         else:
             call.arguments = canonical
             envelope.providers = shape_calls(wire, stream.context.targets)

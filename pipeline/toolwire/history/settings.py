@@ -13,7 +13,7 @@ from toolwire_codecs.requests.fields import Fields, attach, opening
 from toolwire_codecs.requests.formats import Format, Setting
 from toolwire_codecs.requests.registry import FORMATS
 from toolwire_codecs.requests.transcript import Reasoning, Transcript, Turn
-from toolwire_codecs.targets import Shape
+from toolwire_codecs.shapes import Shape
 
 _TRUE, _FALSE = Raw(b"true"), Raw(b"false")
 # Leaving these out changes nothing at a provider that has no such setting.

@@ -10,6 +10,7 @@ import msgspec
 from toolwire.envelopes import CallEnvelope, EndEnvelope
 from toolwire.progress.envelope import ProgressEnvelope
 from toolwire_codecs.json.values import encode
+from toolwire_codecs.targets import EXECUTING_TARGETS
 
 Envelope: TypeAlias = CallEnvelope | EndEnvelope | ProgressEnvelope
 Numbers: TypeAlias = Literal["lossless", "decimal", "float"]
@@ -78,9 +79,9 @@ def decode_envelope(data: bytes | str, *, numbers: Numbers = "lossless") -> Enve
     except (msgspec.DecodeError, ArithmeticError, RecursionError) as error:
         raise ValueError(f"not an envelope: {error}") from None
     if isinstance(envelope, CallEnvelope) and envelope.providers and numbers != "float":
-        # These go back through an SDK, whose `json.dumps` takes no Decimal. MCP's are to be run.
+        # History goes back through an SDK, whose `json.dumps` takes no Decimal.
         for target, shape in _SHAPES.decode(data).providers.items():
-            if target != "mcp":
+            if target not in EXECUTING_TARGETS:
                 envelope.providers[target] = shape
     return envelope
 

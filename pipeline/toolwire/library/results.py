@@ -8,8 +8,10 @@ import msgspec
 from toolwire.envelopes import CallEnvelope
 from toolwire.library.objects import encode_value, fields_of, is_object
 from toolwire_codecs.findings import encodable
+from toolwire_codecs.providers import CALL_FORMATS
 from toolwire_codecs.records import UnreadableError
-from toolwire_codecs.targets import TARGETS, WireCall, shape_result, wire_arguments
+from toolwire_codecs.shapes import Shape, WireCall, wire_arguments
+from toolwire_codecs.targets import OPTIONAL_IDS, TARGETS, shape_result
 
 _NO_OUTPUT = "(no output)"  # providers refuse an empty result
 
@@ -19,11 +21,14 @@ def tool_results(
 ) -> dict[str, dict[str, Any]]:
     """The answer to a call, by target, in the same shapes as a rejected call's `retry`.
 
-    `output` is text, a JSON value, a model or struct, an exception or an MCP `CallToolResult`.
+    `output` is text, a JSON value, a model or struct, an exception, or a tool server's own result,
+    such as a `CallToolResult`.
     """
-    mcp = _as_mcp_result(output)
-    if mcp is not None:
-        text, is_error = _mcp_text(mcp), is_error or bool(mcp.get("isError"))
+    own: dict[str, Shape] = {}
+    if found := _own_result(output):
+        target, error_key, result, text = found
+        is_error = is_error or bool(result.get(error_key))
+        own[target] = result | {error_key: is_error}
     elif isinstance(output, BaseException):
         text, is_error = f"{type(output).__name__}: {output}", True
     else:
@@ -32,19 +37,15 @@ def tool_results(
     call = envelope.call
     arguments = wire_arguments(msgspec.Raw(b'""'), free_text=call.free_text)
     wire = WireCall(call.id, call.name, arguments, envelope.dialect, call.opaque)
-    wire.gemini_id = _has_gemini_id(envelope)
-    results: dict[str, dict[str, Any]] = {
-        target: shape_result(wire, target, text, is_error=is_error) for target in TARGETS
-    }
-    if mcp is not None:
-        results["mcp"] = mcp | {"isError": is_error}
-    return results
+    wire.send_id = _sent_with_id(envelope)
+    return {target: shape_result(wire, target, text, is_error=is_error) for target in TARGETS} | own
 
 
-def _has_gemini_id(envelope: CallEnvelope) -> bool:
-    if part := (envelope.providers or {}).get("gemini"):
-        return "id" in part["functionCall"]
-    return envelope.dialect != "gemini" or envelope.call.id != f"call_{envelope.id[:24]}"
+def _sent_with_id(envelope: CallEnvelope) -> bool:
+    for target, has_id in OPTIONAL_IDS.items():
+        if shape := (envelope.providers or {}).get(target):
+            return has_id(shape)
+    return envelope.dialect not in OPTIONAL_IDS or envelope.call.id != f"call_{envelope.id[:24]}"
 
 
 def _json_text(value: Any) -> str:
@@ -56,21 +57,16 @@ def _json_text(value: Any) -> str:
         raise TypeError(f"the tool's output cannot be sent: {error}") from None
 
 
-def _as_mcp_result(output: Any) -> dict[str, Any] | None:
-    """A dict counts only with `isError`, since any tool may return one that has `content`."""
-    named = type(output).__name__ == "CallToolResult" and is_object(output)
-    if not (named or (isinstance(output, Mapping) and "isError" in output)):
-        return None
-    fields = {key: value for key, value in fields_of(output).items() if value is not None}
-    result: dict[str, Any] = msgspec.json.decode(_json_text(fields))
-    parts = result.get("content")
-    return result if isinstance(parts, list) and all(isinstance(p, dict) for p in parts) else None
-
-
-def _mcp_text(result: dict[str, Any]) -> str:
-    if not result["content"] and "structuredContent" in result:
-        return _json_text(result["structuredContent"])
-    return "\n".join(
-        (part.get("resource") or part).get("text", f"({part.get('type')} content left out)")
-        for part in result["content"]
-    )
+def _own_result(output: Any) -> tuple[str, str, Shape, str] | None:
+    """If `output` is a target's own result: the target, its error key, the result and its text."""
+    for target, form in CALL_FORMATS.items():
+        if (own := form.own_result) is None:
+            continue
+        named = type(output).__name__ == own.class_name and is_object(output)
+        # A dict counts only with the error key, since any tool may return one that has `content`.
+        if named or (isinstance(output, Mapping) and own.error_key in output):
+            fields = {key: value for key, value in fields_of(output).items() if value is not None}
+            result = msgspec.json.decode(_json_text(fields))
+            if (text := own.text(result, _json_text)) is not None:
+                return target, own.error_key, result, text
+    return None

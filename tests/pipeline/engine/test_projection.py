@@ -13,13 +13,8 @@ from tests.support.engine import dumps, exact, replay, same
 from tests.support.streams import FRAGMENTED, Call, streamed
 from toolwire_codecs.findings import Fault
 from toolwire_codecs.json.values import decode, encode
-from toolwire_codecs.targets import (
-    DEFAULT_TARGETS,
-    WireArguments,
-    WireCall,
-    shape_calls,
-    wire_arguments,
-)
+from toolwire_codecs.shapes import WireArguments, WireCall, wire_arguments
+from toolwire_codecs.targets import DEFAULT_TARGETS, shape_calls
 
 MAX_DEPTH = 128
 FIELDS = {

@@ -12,7 +12,7 @@ from tests.support.request_checks import exact
 from toolwire.history import Arguments, encode_transcript, project, read_transcript
 from toolwire_codecs.json.values import Decoded, decode, encode, same_value
 from toolwire_codecs.requests import arguments as arguments_module
-from toolwire_codecs.targets import WireArguments, wire_arguments
+from toolwire_codecs.shapes import WireArguments, wire_arguments
 
 KEYS = st.sampled_from(["_raw", "$ref", "__proto__", "$serde_json::private::RawValue", "", "a"])
 NUMBERS = st.from_regex(

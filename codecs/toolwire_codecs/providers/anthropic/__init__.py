@@ -1,0 +1,26 @@
+"""Anthropic's Messages API."""
+
+import re
+
+from toolwire_codecs.shapes import CallFormat, Shape, WireCall
+
+NAME = "anthropic"
+
+
+def _call(call: WireCall, call_id: str, name: str) -> Shape:
+    block = {"type": "tool_use", "id": call_id, "name": name, "input": call.arguments.as_object}
+    return block | call.echo(NAME, "caller", "toolset_name") if call.opaque else block
+
+
+def _result(call: WireCall, call_id: str, name: str, text: str, is_error: bool) -> Shape:
+    block = {"type": "tool_result", "tool_use_id": call_id, "content": text}
+    return {**block, "is_error": True} if is_error else block
+
+
+CALLS = CallFormat(
+    name=NAME,
+    call=_call,
+    result=_result,
+    ids=re.compile(r"[A-Za-z0-9_-]{1,256}"),
+    names=re.compile(r"[A-Za-z0-9_-]{1,128}"),
+)

@@ -36,7 +36,7 @@ from toolwire_codecs.requests.transcript import (
     Transcript,
     Turn,
 )
-from toolwire_codecs.targets import Shape
+from toolwire_codecs.shapes import Shape
 
 DIALECT = "anthropic"
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}

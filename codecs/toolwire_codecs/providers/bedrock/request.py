@@ -33,7 +33,7 @@ from toolwire_codecs.requests.transcript import (
     Transcript,
     Turn,
 )
-from toolwire_codecs.targets import Shape
+from toolwire_codecs.shapes import Shape
 
 DIALECT = "bedrock-converse"
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}

@@ -4,6 +4,7 @@ import re
 
 from msgspec import Raw
 
+from toolwire_codecs.providers.gemini import FOREIGN_SIGNATURE
 from toolwire_codecs.requests import media
 from toolwire_codecs.requests.arguments import Arguments
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, members, opening, present
@@ -34,7 +35,7 @@ from toolwire_codecs.requests.transcript import (
     Transcript,
     Turn,
 )
-from toolwire_codecs.targets import FOREIGN_SIGNATURE, Shape
+from toolwire_codecs.shapes import Shape
 
 DIALECT = "gemini"
 _ROLES: dict[str, Role] = {

@@ -34,7 +34,8 @@ from toolwire_codecs.requests.transcript import (
     Transcript,
     Turn,
 )
-from toolwire_codecs.targets import Shape, Target
+from toolwire_codecs.shapes import Shape
+from toolwire_codecs.targets import Target
 
 DIALECT = "openai-chat"
 _ROLES: dict[str, Role] = {**openai_tools.ROLES, "tool": "user", "function": "user"}

@@ -34,7 +34,7 @@ from toolwire_codecs.requests.transcript import (
     Transcript,
     Turn,
 )
-from toolwire_codecs.targets import Shape
+from toolwire_codecs.shapes import Shape
 
 DIALECT = "openai-responses"
 

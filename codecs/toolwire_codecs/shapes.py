@@ -1,0 +1,90 @@
+"""The terms in which a provider's folder describes its calls, results and tool definitions."""
+
+import re
+from collections.abc import Callable, Mapping
+from hashlib import blake2b
+from typing import Any, TypeAlias
+
+from msgspec import Raw, Struct
+
+from toolwire_codecs.json.values import encode
+
+Shape: TypeAlias = dict[str, Any]
+
+WORD_64 = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_NOT_WORD = re.compile(r"[^A-Za-z0-9_-]")
+
+
+class WireArguments(Struct, frozen=True):
+    """Arguments encoded once, for every target to borrow."""
+
+    as_object: Raw | dict[str, Raw]
+    as_string: Raw
+    free_text: Raw | None = None
+
+
+def wire_arguments(canonical: Raw, *, free_text: bool = False) -> WireArguments:
+    """Pass an object through and wrap any other value once. `canonical` is compact JSON."""
+    text = bytes(canonical).decode()
+    if text[0] == "{":
+        return WireArguments(canonical, Raw(encode(text)))
+    wrapped = Raw(encode(f'{{"_raw":{text}}}'))
+    return WireArguments({"_raw": canonical}, wrapped, canonical if free_text else None)
+
+
+class WireCall(Struct):
+    """A call to be shaped. Only a target whose ids are optional heeds `send_id`."""
+
+    id: str
+    name: str
+    arguments: WireArguments
+    origin: str = ""
+    opaque: Mapping[str, Any] = {}
+    first_in_turn: bool = False
+    send_id: bool = True
+
+    def echo(self, target: str, *keys: str) -> Shape:
+        """Opaque data, which goes back only to the provider that it came from."""
+        if self.origin != target:
+            return {}
+        return {key: self.opaque[key] for key in keys if key in self.opaque}
+
+
+def digest(text: str) -> bytes:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+def stand_in_id(call_id: str) -> str:
+    return f"{_NOT_WORD.sub('_', call_id[:23])}_{digest(call_id).hex()[:16]}"
+
+
+def stand_in_name(name: str) -> str:
+    stem = _NOT_WORD.sub("_", name[:50])
+    return f"{stem if stem[:1].isalpha() else 'tool' + stem}_{digest(name).hex()[:8]}"
+
+
+class OwnResult(Struct, frozen=True, kw_only=True):
+    """A result that a tool may return already in the target's shape, as an object or a dict."""
+
+    class_name: str
+    error_key: str
+    # Its text, given a way to write a value as JSON, or None if it is no such result after all.
+    text: Callable[[Shape, Callable[[Any], str]], str | None]
+
+
+class CallFormat(Struct, frozen=True, kw_only=True):
+    """One call and one result, as a target takes them."""
+
+    name: str
+    call: Callable[[WireCall, str, str], Shape]  # given a legal id and name
+    result: Callable[[WireCall, str, str, str, bool], Shape]  # and the text, and if it is an error
+    ids: re.Pattern[str] = WORD_64
+    names: re.Pattern[str] = WORD_64
+    stand_in_id: Callable[[str], str] = stand_in_id
+    # Whether it takes any id of up to 40 letters, digits, `_` and `-`, and such a name of up to 64.
+    takes_portable: bool = True
+    # Where ids are optional: whether a call in this shape has one.
+    has_id: Callable[[Shape], bool] | None = None
+    # Whether the shape runs the call, where the others only record it in a conversation.
+    executes: bool = False
+    own_result: OwnResult | None = None
