@@ -5,19 +5,22 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Without cached bytecode, every test process compiles the SDKs anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-k8s broker chaos fuzz bench pins
+.PHONY: demo test lint test-upgrade test-k8s broker chaos fuzz bench pins
 
 demo: .venv/.base ## Run a broker and a worker, publish an example log, show the envelopes
 	$(BIN)/python -m devtools.demo
 
 test: lint ## Lint, types, the import rule and all tests
-	$(BIN)/pytest -m "not k8s" --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest -m "not k8s and not upgrade" --numprocesses 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-upgrade: .venv/.dev ## Replace a worker of the last release by this one, with streams open
+	$(BIN)/pytest -m upgrade tests/compatibility
 
 test-k8s: .venv/.dev ## Check deploy/ and k8s/ against a real API server and broker
 	$(BIN)/pytest -m k8s tests/k8s

@@ -9,7 +9,7 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from devtools.broker import HOST, free_port
@@ -28,12 +28,17 @@ class WorkerProcess:
     """Starts at once. As a context manager, it is killed at the end if it still runs."""
 
     def __init__(
-        self, address: str, topics: Topics, *flags: str, env: Mapping[str, str] = {}
+        self,
+        address: str,
+        topics: Topics,
+        *flags: str,
+        env: Mapping[str, str] = {},
+        toolwire: Sequence[str] = TOOLWIRE,
     ) -> None:
         self.port = free_port()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         command = [
-            *(*TOOLWIRE, "worker", "--bootstrap-servers", address, "--group", topics.group),
+            *(*toolwire, "worker", "--bootstrap-servers", address, "--group", topics.group),
             *("--input-topic", topics.input, "--output-topic", topics.output),
             *("--dead-letter-topic", topics.dead, "--http-port", str(self.port), *flags),
         ]

@@ -3,6 +3,7 @@
 import hashlib
 import subprocess
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,16 +24,17 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 
 
 class Ledger:
-    """Each stream's envelopes in order: their place in it, and a digest of their bytes."""
+    """Each stream's envelopes in order: their place in it, and a digest of the `compared` bytes."""
 
-    def __init__(self) -> None:
+    def __init__(self, compared: Callable[[bytes], bytes] = bytes) -> None:
+        self._compared = compared
         self.streams: defaultdict[str, list[tuple[str, bytes]]] = defaultdict(list)
         self.calls = 0
 
     def add(self, envelope: bytes) -> None:
         head = _decode_head(envelope)
         place = f"{head.kind} {head.choice} {head.index}"
-        self.streams[head.stream].append((place, hashlib.sha1(envelope).digest()))
+        self.streams[head.stream].append((place, hashlib.sha1(self._compared(envelope)).digest()))
         self.calls += head.kind == "call"
 
 
@@ -50,8 +52,8 @@ class Verdict:
         return self.expected > 0 and not (self.lost or self.duplicated or self.different)
 
 
-def replayed(log: Path) -> Ledger:
-    ledger = Ledger()
+def replayed(log: Path, compared: Callable[[bytes], bytes] = bytes) -> Ledger:
+    ledger = Ledger(compared)
     command = [*TOOLWIRE, "replay", str(log), "--tools", TOOLS]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=clean_environment()) as replay:
         for line in replay.stdout or ():
