@@ -76,18 +76,16 @@ def load_setup(options: EngineOptions) -> Setup:
 
 def load_catalog(path: str) -> dict[str, Any]:
     """A catalog file: a JSON object of key to schema. Raises `UsageError`."""
+    from toolwire.schemas import ToolsError, check_catalog
     from toolwire_workers.files.documents import read_document
 
     try:
-        catalog = json.loads(read_document(path), parse_float=Decimal, parse_constant=_refuse)
+        text = read_document(path)
+        return check_catalog(json.loads(text, parse_float=Decimal, parse_constant=_refuse))
+    except ToolsError as error:
+        raise UsageError(f"{path}: {error}") from None
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise UsageError(f"{path}: the catalog is not valid JSON: {error}") from None
-    if not isinstance(catalog, dict):
-        raise UsageError(f"{path}: expected a JSON object of key to schema")
-    for key, schema in catalog.items():
-        if not isinstance(schema, dict | bool):
-            raise UsageError(f"{path}: the value of {key!r:.100} is not a schema")
-    return catalog
 
 
 def _refuse(constant: str) -> None:

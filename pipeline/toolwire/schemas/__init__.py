@@ -12,7 +12,7 @@ from toolwire.schemas.documents import MAX_SCHEMA_DEPTH
 from toolwire.schemas.errors import ToolsError, TypeRefError
 from toolwire.schemas.references import ref_resolver
 from toolwire.schemas.toolbox import Toolbox, ToolLoader
-from toolwire.schemas.type_refs import Expansion, expand_type_refs
+from toolwire.schemas.type_refs import Expansion, check_catalog, expand_type_refs
 
 __all__ = [
     "MARKER",
@@ -23,6 +23,7 @@ __all__ = [
     "Toolbox",
     "ToolsError",
     "TypeRefError",
+    "check_catalog",
     "expand_type_refs",
     "read_definitions",
     "ref_resolver",

@@ -1,7 +1,9 @@
 """One tool, compiled."""
 
 import json
+import re
 from collections.abc import Mapping
+from decimal import Decimal
 from hashlib import blake2b
 from typing import Any
 
@@ -20,6 +22,7 @@ from toolwire_codecs.json.values import same_value
 
 _COMPILE_STEPS = 500_000
 _STEPS_PER_KILOBYTE = 10
+_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]*+)(?=[.E])(?:\.[0-9]++)?(?:E[+-][0-9]++)?")
 
 
 class Tool(Struct, frozen=True):
@@ -67,7 +70,24 @@ def _compile(schema: Any, catalog: Mapping[str, Any]) -> Tool:
     return Tool(
         root=nodes[0],
         shortcut=shortcut,
-        fingerprint=blake2b(text.encode(), digest_size=8).hexdigest(),
+        fingerprint=_fingerprint(expansion.schema, text),
         warnings=warnings,
         size=1 + len(text) // 512 + (budget.steps - budget.left) // _STEPS_PER_KILOBYTE,
     )
+
+
+def _fingerprint(schema: Any, text: str) -> str:
+    """`text` has each `Decimal` in quotes, so there `"1.5"` is a number and `"1"` is a string.
+
+    Values of the other type are listed by position. Most schemas have none, and hash as `text`.
+    """
+    exceptions = []
+    values = [schema]
+    for position, value in enumerate(values):  # grows as it is read
+        if isinstance(value, dict):
+            values += map(value.get, sorted(value))
+        elif isinstance(value, list):
+            values += value
+        elif isinstance(value, str if _FRACTION.fullmatch(str(value)) else Decimal):
+            exceptions.append(position)
+    return blake2b(f"{text}{exceptions or ''}".encode(), digest_size=8).hexdigest()

@@ -11,7 +11,7 @@ from toolwire.schemas.definitions import ToolDefinition, read_definitions
 from toolwire.schemas.documents import parse_document
 from toolwire.schemas.errors import ToolsError
 from toolwire.schemas.tool import SCHEMALESS, Tool, compile_tool
-from toolwire.schemas.wording import show
+from toolwire.schemas.type_refs import check_catalog
 from toolwire_codecs.json.values import encode
 
 MAX_CACHED_TOOLBOXES = 1024
@@ -113,14 +113,10 @@ class ToolLoader:
                 self._bytes -= len(oldest)
 
 
-def _own_copy(catalog: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(catalog, Mapping):
-        raise ToolsError("a catalog must be an object of type names and schemas")
-    try:
-        copy: dict[str, Any] = parse_document(encode(dict(catalog)))
-    except (TypeError, ValueError, EncodeError, RecursionError) as error:
-        raise ToolsError(f"the catalog is not JSON: {error}") from None
-    for key, entry in copy.items():
-        if not isinstance(entry, dict | str):
-            raise ToolsError(f"the catalog's entry {show(key)} is not a schema object")
-    return copy
+def _own_copy(catalog: Any) -> dict[str, Any]:
+    if isinstance(catalog, Mapping):
+        try:
+            catalog = parse_document(encode(dict(catalog)))
+        except (TypeError, ValueError, EncodeError, RecursionError) as error:
+            raise ToolsError(f"the catalog is not JSON: {error}") from None
+    return check_catalog(catalog)

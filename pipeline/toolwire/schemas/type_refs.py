@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from toolwire.schemas.builtin_types import BUILTIN_TYPES, MARKER
 from toolwire.schemas.documents import MAX_SCHEMA_DEPTH, depth_of
-from toolwire.schemas.errors import TypeRefError
+from toolwire.schemas.errors import ToolsError, TypeRefError
 from toolwire.schemas.subschemas import map_keyword, may_hide_schemas
 from toolwire.schemas.wording import Place, pointer, show
 from toolwire.schemas.work import BYTES_PER_STEP, Task, run
@@ -54,6 +54,25 @@ def expand_type_refs(schema: Any, catalog: Mapping[str, Any] | None = None) -> E
     if expander.added:
         _refuse_depth(expanded)
     return Expansion(expanded, expander.warnings)
+
+
+def check_catalog(catalog: Any) -> dict[str, Any]:
+    """The catalog. Raises `ToolsError` unless each key has a schema or the name of a type."""
+    if not isinstance(catalog, Mapping):
+        raise ToolsError("a catalog must be a JSON object of key to schema")
+    for key, entry in catalog.items():
+        _entry_schema(key, entry, ToolsError)
+    return dict(catalog)
+
+
+def _entry_schema(key: str, entry: Any, error: type[ValueError]) -> dict[str, Any]:
+    if isinstance(entry, str):
+        return {MARKER: entry}
+    if isinstance(entry, bool):
+        return {} if entry else {"not": {}}
+    if not isinstance(entry, dict):
+        raise error(f"the catalog's entry {show(key)} is not a schema or the name of a type")
+    return entry
 
 
 def _refuse_depth(schema: Any) -> None:
@@ -112,11 +131,7 @@ class _Expander:
             raise TypeRefError(f"type references form a cycle: {cycle}")
         if len(keys) > _MAX_CHAIN:
             raise TypeRefError(f"type {show(keys[0])} goes through over {_MAX_CHAIN} other types")
-        entry = self.catalog[key]
-        if isinstance(entry, str):
-            entry = {MARKER: entry}
-        if not isinstance(entry, dict):
-            raise TypeRefError(f"the catalog's entry {show(key)} is not a schema object")
+        entry = _entry_schema(key, self.catalog[key], TypeRefError)
         return (yield self.schema(_Source(keys, entry, place), entry, place))
 
     def _data(self, source: _Source, value: Any) -> Task[Any]:
