@@ -2,16 +2,12 @@
 
 from msgspec import Struct
 
-from toolwire.normalize.coercion import Coercer
-from toolwire.normalize.rewrite import rewrite
-from toolwire.normalize.spelled import Spellings, TooDeepError
+from toolwire.normalize.coercion import Coercer, StringDecoder, TooDeepError, rewrite
 from toolwire.schemas import rejections
 from toolwire.schemas.errors import OverBudgetError
-from toolwire.schemas.nodes import OBJECT, Node
-from toolwire.schemas.tool import SCHEMALESS, Tool
-from toolwire.schemas.toolbox import Toolbox
-from toolwire.schemas.validator import Validator
-from toolwire.schemas.violations import Report
+from toolwire.schemas.graph import OBJECT, Node
+from toolwire.schemas.toolbox import SCHEMALESS, CompiledTool, Toolbox
+from toolwire.schemas.validator import Report, Validator
 from toolwire.schemas.work import BYTES_PER_STEP, Budget, run
 from toolwire.settings import Settings
 from toolwire_codecs.findings import Diagnostic, Fault
@@ -59,27 +55,31 @@ def check_call(
     if type(decoded.value) is dict:
         if tool is SCHEMALESS:
             return Checked(decoded.compact, False, False, None, [], None, False)
-        root, shortcut = tool.root, tool.shortcut
-        if root and shortcut and shortcut.verdict(decoded, settings.max_normalize_steps):
+        root, fast = tool.root, tool.fast
+        if root and fast and fast.verdict(decoded, settings.max_normalize_steps):
             schema, warnings = tool.fingerprint, [*tool.warnings]
-            steps = len(decoded.compact) * shortcut.weight // BYTES_PER_STEP
+            steps = len(decoded.compact) * fast.weight // BYTES_PER_STEP
             return Checked(
                 decoded.compact, False, True, schema, warnings, None, root.has_properties, steps
             )
-    return _Review(name, tool, settings, object_only).finish(decoded, free_text or tool.free_text)
+    return _FullCheck(name, tool, settings, object_only).finish(
+        decoded, free_text or tool.free_text
+    )
 
 
-class _Review:
-    """The longer way, for a call that needs changes, an explanation or counted steps."""
+class _FullCheck:
+    """For a call that needs changes, an explanation or counted steps."""
 
-    def __init__(self, name: str, tool: Tool, settings: Settings, object_only: bool) -> None:
+    def __init__(
+        self, name: str, tool: CompiledTool, settings: Settings, object_only: bool
+    ) -> None:
         self._name = name
         self._tool = tool
         self._settings = settings
         self._object_only = object_only
         self._budget = Budget(settings.max_normalize_steps)
         self._validator = Validator(self._budget)
-        self._spellings = Spellings(settings.max_depth, self._budget)
+        self._strings = StringDecoder(settings.max_depth, self._budget)
         self._phase = "validation"
         self._changes: list[Diagnostic] = []
 
@@ -132,7 +132,7 @@ class _Review:
             return decoded
         if isinstance(value, str) and self._settings.unwrap:
             self._phase = "unwrapping"
-            if inner := self._spellings.read(value, OBJECT):
+            if inner := self._strings.read(value, OBJECT):
                 self._changes.append(_UNWRAPPED)
                 return inner
         elif value is None and root and self._settings.null:
@@ -144,8 +144,8 @@ class _Review:
 
     def _accepts(self, root: Node, decoded: Decoded) -> bool:
         self._phase = "validation"
-        shortcut = self._tool.shortcut
-        verdict = shortcut.verdict(decoded, self._budget.steps) if shortcut else None
+        fast = self._tool.fast
+        verdict = fast.verdict(decoded, self._budget.steps) if fast else None
         if verdict is None:
             return run(self._validator.check(root, decoded.value)) is None
         return verdict
@@ -155,11 +155,11 @@ class _Review:
         if not (settings.coerce or settings.null):
             return decoded
         self._phase = "coercion"
-        coercer = Coercer(settings, self._spellings, self._validator, self._budget)
+        coercer = Coercer(settings, self._strings, self._validator, self._budget)
         value = run(coercer.container(root, decoded.value))
         if value is decoded.value:
             return decoded
-        text, changes = rewrite(decoded, value, self._spellings, settings.max_diagnostics)
+        text, changes = rewrite(decoded, value, self._strings, settings.max_diagnostics)
         self._changes += changes
         # The verdict is given on the very bytes that go out, and their depth is counted again.
         rewritten = decode(text, settings.max_depth)

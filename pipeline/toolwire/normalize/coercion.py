@@ -1,42 +1,94 @@
 """The coerce and null groups: the value that the schema and the arguments together point to.
 
-Nothing is changed in place. A result shares every untouched part with its source, so `is` tells
-what changed.
+`Coercer` changes nothing in place. Its result shares every untouched part with the source, so `is`
+tells what changed. `rewrite` carries those changes over to the text, where all else keeps its
+spelling, and makes a diagnostic as it writes each: there is no change without one.
 """
 
-from collections.abc import Callable
+import json
+import re
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from toolwire.normalize.spelled import Spellings
-from toolwire.schemas.nodes import NULL, STRING, Node, Union
-from toolwire.schemas.unions import candidates, shared_names
+from toolwire.schemas.graph import (
+    ARRAY,
+    BOOLEAN,
+    KIND_OF,
+    NULL,
+    NUMBER,
+    OBJECT,
+    STRING,
+    Alternatives,
+    Node,
+)
 from toolwire.schemas.validator import (
+    MAX_LISTED,
     VISIT_STEPS,
+    Report,
     Validator,
+    Violation,
+    candidates,
     member_schemas,
     members,
+    shared_names,
     unevaluated_schema,
 )
-from toolwire.schemas.violations import MAX_LISTED, Report, Violation
-from toolwire.schemas.wording import keys_of
-from toolwire.schemas.work import Budget, Task
+from toolwire.schemas.wording import Place, keys_of, pointer, show
+from toolwire.schemas.work import BYTES_PER_STEP, Budget, Task, run
 from toolwire.settings import Settings
+from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.json.pointer import value_at
-from toolwire_codecs.json.values import same_value
+from toolwire_codecs.json.values import Decoded, decode, same_value
 
 _Keys = tuple[Any, ...]
-_Fault = tuple[_Keys, Violation]
+_PlacedViolation = tuple[_Keys, Violation]
+
+_VALUE_IN_STRING = re.compile(
+    r"""(?P<number> -?[0-9][0-9.eE+-]*+ )
+      | (?P<boolean> (?ai: true | false ) )
+      | [ \t\r\n]*+ (?: (?P<object> \{ [ \t\r\n]*+ (?: ".* )? \} ) | (?P<array> \[.*\] ) )
+        [ \t\r\n]*+""",
+    re.VERBOSE | re.DOTALL,
+)
+_KINDS = {"number": NUMBER, "boolean": BOOLEAN, "object": OBJECT, "array": ARRAY}
+
+
+class TooDeepError(Exception):
+    """A string holds a container that nests beyond the limit."""
+
+
+class StringDecoder:
+    """Reads the JSON value in a string. It serves one call, and one text gives one object."""
+
+    def __init__(self, max_depth: int, budget: Budget) -> None:
+        self._max_depth = max_depth
+        self._budget = budget
+        self.known: dict[str, Decoded | None] = {}
+
+    def read(self, text: str, kinds: int) -> Decoded | None:
+        """The value that `text` holds, if that is of one of `kinds`."""
+        self._budget.spend(1 + len(text) // BYTES_PER_STEP)
+        found = _VALUE_IN_STRING.fullmatch(text)
+        if not found or not _KINDS[found.lastgroup or ""] & kinds:
+            return None
+        if text not in self.known:
+            self._budget.spend(3)
+            decoded = decode(text.lower() if found["boolean"] else text, self._max_depth)
+            if isinstance(decoded, Fault) and decoded.code == "depth_exceeded":
+                raise TooDeepError
+            self.known[text] = decoded if isinstance(decoded, Decoded) else None
+        return self.known[text]
 
 
 class Coercer:
     """Serves one call."""
 
     def __init__(
-        self, settings: Settings, spellings: Spellings, validator: Validator, budget: Budget
+        self, settings: Settings, strings: StringDecoder, validator: Validator, budget: Budget
     ) -> None:
         self._settings = settings
-        self._spellings = spellings
+        self._strings = strings
         self._validator = validator
         self._budget = budget
         # The source is kept so that its id stays its own.
@@ -87,8 +139,8 @@ class Coercer:
             member = original
             for inner in schemas_of(key) or ():
                 if isinstance(member, str) and not inner.kinds & STRING and self._settings.coerce:
-                    spelled = self._spellings.read(member, inner.kinds)
-                    member = spelled.value if spelled else member
+                    parsed = self._strings.read(member, inner.kinds)
+                    member = parsed.value if parsed else member
                 if isinstance(member, dict | list) and member and not inner.is_leaf:
                     member = yield self.container(inner, member)
             dropped = member is None and (yield from self._drops_null(node, key))
@@ -106,7 +158,7 @@ class Coercer:
             return False
         return not inner.kinds & NULL or bool((yield self._validator.check(inner, None)))
 
-    def _union(self, union: Union, value: Any) -> Task[Any]:
+    def _union(self, union: Alternatives, value: Any) -> Task[Any]:
         """The one reading that a branch accepts. With none or several, the value stays."""
         branches, unknown_tag = candidates(union, value, self._budget)
         if unknown_tag is not None:
@@ -132,11 +184,13 @@ class Coercer:
                 return value
         # The model may as well have meant a string, and got it or something beside it wrong.
         for branch, reading, report in refusals:
-            faults = self._faults(report)
-            if faults and all(v.is_about_text() and _is_read(chosen, at) for at, v in faults):
+            violations = self._violations(report)
+            if violations and all(
+                v.is_about_text() and _is_read(chosen, at) for at, v in violations
+            ):
                 return value
-            as_close = faults and shared_names(branch, value, self._budget) >= fit
-            if as_close and (yield from self._wants_a_string(branch, reading, faults, chosen)):
+            as_close = violations and shared_names(branch, value, self._budget) >= fit
+            if as_close and (yield from self._wants_a_string(branch, reading, violations, chosen)):
                 return value
         return chosen
 
@@ -153,30 +207,119 @@ class Coercer:
         return True
 
     def _wants_a_string(
-        self, branch: Node, reading: Any, faults: list[_Fault], chosen: Any
+        self, branch: Node, reading: Any, violations: list[_PlacedViolation], chosen: Any
     ) -> Task[bool]:
         """Whether a branch that nothing rules out takes a string, and not what `chosen` made it."""
-        if any(found.is_miss() or found.known_names is not None for _, found in faults):
+        if any(found.is_miss() or found.known_names is not None for _, found in violations):
             return False
-        faulty = {keys for keys, _ in faults}
+        faulty = {keys for keys, _ in violations}
         return any(
             keys not in faulty
             and isinstance(value_at(reading, keys), str)
             and _is_read(chosen, keys)
-            for keys, _ in self._faults((yield self._validator.check(branch, chosen)))
+            for keys, _ in self._violations((yield self._validator.check(branch, chosen)))
         )
 
-    def _faults(self, report: Report | None) -> list[_Fault]:
+    def _violations(self, report: Report | None) -> list[_PlacedViolation]:
         """The violations and their places. None are given if there are too many to know all."""
-        faults: list[_Fault] = []
+        violations: list[_PlacedViolation] = []
         if report and report.count <= MAX_LISTED:
             for unknown in (True, False):
                 for place, violation in report.violations(unknown=unknown):
-                    faults.append((tuple(keys_of(place)), violation))
-                    self._budget.spend(VISIT_STEPS + len(faults[-1][0]))
-        return faults
+                    violations.append((tuple(keys_of(place)), violation))
+                    self._budget.spend(VISIT_STEPS + len(violations[-1][0]))
+        return violations
 
 
 def _is_read(chosen: Any, keys: _Keys) -> bool:
     """Whether `chosen` has a number, a boolean or a container at this place."""
     return not isinstance(value_at(chosen, keys), str | None)
+
+
+# A token of compact JSON, and the comma or colon before it.
+_TOKEN = re.compile(r'([,:]?)("(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\[\]{},:"]++)')
+_DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
+_COERCIONS = {
+    NUMBER: ("coerced_number", "a number"),
+    BOOLEAN: ("coerced_boolean", "a boolean"),
+    ARRAY: ("coerced_array", "an array"),
+    OBJECT: ("coerced_object", "an object"),
+}
+_Tokens = Iterator[re.Match[str]]
+
+
+def rewrite(
+    source: Decoded, value: Any, strings: StringDecoder, detailed: int
+) -> tuple[str, list[Diagnostic]]:
+    """The text of `value`, a coerced `source`. Diagnostics after the first `detailed` are bare."""
+    writer = _ArgumentsWriter(strings, detailed)
+    run(writer.write_whole(source, value, None))
+    return "".join(writer.pieces), writer.diagnostics
+
+
+class _ArgumentsWriter:
+    def __init__(self, strings: StringDecoder, detailed: int) -> None:
+        self._known = strings.known
+        self._detailed = detailed
+        self._bare: dict[str, Diagnostic] = {}
+        self.pieces: list[str] = []
+        self.diagnostics: list[Diagnostic] = []
+
+    def write_whole(self, source: Decoded, new: Any, place: Place) -> Task[None]:
+        tokens = _TOKEN.finditer(source.compact.decode())
+        yield self._write_container(next(tokens)[2], tokens, source.value, new, place)
+
+    def _write_container(
+        self, opening: str, tokens: _Tokens, old: Any, new: Any, place: Place
+    ) -> Task[None]:
+        pieces = self.pieces
+        pieces.append(opening)
+        separator = ""
+        key: Any = -1
+        while (token := next(tokens)[2]) not in "]}":
+            if opening == "[":
+                key += 1
+                pieces.append(separator)
+            else:
+                name, token = token, next(tokens)[2]
+                key = json.loads(name) if "\\" in name else name[1:-1]
+                if key not in new:
+                    self._note("dropped_null", (place, key), None, "")
+                    continue
+                pieces.append(f"{separator}{name}:")
+            separator = ","
+            before, after = old[key], new[key]
+            if before is after:
+                self._copy(token, tokens)
+            elif not isinstance(before, str):
+                yield self._write_container(token, tokens, before, after, (place, key))
+            else:
+                parsed = self._known[before]
+                assert parsed is not None
+                code, noun = _COERCIONS[KIND_OF[type(after)]]
+                self._note(code, (place, key), before, noun)
+                if parsed.value is after:
+                    pieces.append(parsed.compact.decode())
+                else:
+                    yield self.write_whole(parsed, after, (place, key))
+        pieces.append(token)
+
+    def _copy(self, first: str, tokens: _Tokens) -> None:
+        self.pieces.append(first)
+        depth = _DEPTH_STEP.get(first, 0)
+        while depth:
+            token = next(tokens)
+            self.pieces.append(token[0])
+            depth += _DEPTH_STEP.get(token[2], 0)
+
+    def _note(self, code: str, place: Place, text: str | None, noun: str) -> None:
+        if len(self.diagnostics) >= self._detailed:
+            if code not in self._bare:
+                self._bare[code] = Diagnostic(code, "", "One more change of this kind.")
+            self.diagnostics.append(self._bare[code])
+        elif text is None:
+            message = "Dropped a null from an optional property that does not allow it."
+            self.diagnostics.append(Diagnostic(code, pointer(place), message))
+        else:
+            message = f"Read the string {show(text, 60)} as {noun}."
+            self.diagnostics.append(Diagnostic(code, pointer(place), message))

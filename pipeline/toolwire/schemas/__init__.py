@@ -1,4 +1,4 @@
-"""Tool definitions, type references, and the schemas that calls are checked against.
+"""CompiledTool definitions, type references, and the schemas that calls are checked against.
 
 A tool's way: `definitions` reads it, `type_refs` expands its schema, `graph` and `inference` turn
 that into `nodes`, and `toolbox` keeps the result. A value's way: `shortcut` gives the verdict where

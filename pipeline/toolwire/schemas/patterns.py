@@ -1,13 +1,19 @@
-"""Regular expressions whose cost is known before they run."""
+"""Patterns, whose cost is known before they run, and formats. jsonschema-rs runs both.
+
+It is imported only here, when the first schema is compiled.
+"""
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from toolwire.schemas.errors import OverBudgetError, SchemaError
-from toolwire.schemas.native import compile_native
-from toolwire.schemas.wording import show
+from toolwire.schemas.wording import show, well_formed
 from toolwire.schemas.work import BYTES_PER_STEP, Budget
+from toolwire_codecs.findings import shorten
 
 _TOKEN = re.compile(
     r"""(?P<backreference> \\[1-9k] | \(\?P= )
@@ -60,7 +66,7 @@ class Pattern:
         for source in [strict] if _MISREAD.search(written) else dict.fromkeys([written, strict]):
             with suppress(SchemaError):
                 self._attempts = [
-                    (limit, compile_native({"pattern": source}, backtracks=limit))
+                    (limit, compile_jsonschema_rs({"pattern": source}, backtracks=limit))
                     for limit in (_BACKTRACK_LIMITS if self.backtracks else (0,))
                 ]
                 self.source = source
@@ -135,3 +141,50 @@ def _tighten(found: re.Match[str]) -> str:
         return text[1]
     needless = not text[1].isalnum() and text[1] not in r"^$\.*+?()[]{}|/"
     return f"\\x{ord(text[1]):02x}" if needless else text
+
+
+if TYPE_CHECKING:
+    from jsonschema_rs import Draft202012Validator
+
+# The formats that are checked, and as what. Others are annotations. Tools take international
+# addresses, and pydantic and zod say `date-time` and `time` of local times too.
+FORMATS = {
+    "date": "date",
+    "date-time": "date-time, zone optional",
+    "time": "time, zone optional",
+    "email": "idn-email",
+    "uri": "iri",
+    "uuid": "uuid",
+    "ipv4": "ipv4",
+    "ipv6": "ipv6",
+}
+
+
+def compile_jsonschema_rs(schema: dict[str, Any], *, backtracks: int = 0) -> "Draft202012Validator":
+    """Compile a schema that this package wrote: a user's own never gets here."""
+    import jsonschema_rs
+
+    options = (
+        jsonschema_rs.FancyRegexOptions(backtrack_limit=backtracks)
+        if backtracks
+        else jsonschema_rs.RegexOptions()
+    )
+    try:
+        return jsonschema_rs.Draft202012Validator(
+            schema,
+            offline=True,
+            validate_formats=True,
+            formats={FORMATS[name]: _zone_optional(name) for name in ("date-time", "time")},
+            pattern_options=options,
+            mask="the value",
+        )
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise SchemaError(well_formed(shorten(str(error).partition("\n")[0], 200))) from None
+
+
+@cache
+def _zone_optional(name: str) -> Callable[[str], bool]:
+    import jsonschema_rs
+
+    is_valid = jsonschema_rs.Draft202012Validator({"format": name}, validate_formats=True).is_valid
+    return lambda text: is_valid(text) or is_valid(text + "Z")

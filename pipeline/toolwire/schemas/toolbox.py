@@ -1,25 +1,103 @@
-"""The tools of a stream, and the bounded caches behind them."""
+"""The tools of a stream: compiling each one, its fingerprint, and the bounded caches."""
 
+import json
+import re
 from collections import deque
 from collections.abc import Collection, Mapping
+from decimal import Decimal
+from hashlib import blake2b
 from threading import Lock
 from typing import Any
 
-from msgspec import EncodeError
+from msgspec import EncodeError, Struct
 
 from toolwire.schemas.definitions import ToolDefinition, read_definitions
 from toolwire.schemas.documents import parse_document
-from toolwire.schemas.errors import ToolsError
-from toolwire.schemas.tool import SCHEMALESS, Tool, compile_tool
-from toolwire.schemas.type_refs import check_catalog
-from toolwire_codecs.json.values import encode
+from toolwire.schemas.errors import OverBudgetError, SchemaError, ToolsError
+from toolwire.schemas.fast_validator import FastValidator, compile_fast_validator
+from toolwire.schemas.graph import Node, compile_graph
+from toolwire.schemas.type_refs import check_catalog, expand_type_refs
+from toolwire.schemas.work import Budget
+from toolwire_codecs.findings import Diagnostic
+from toolwire_codecs.json.values import encode, same_value
 
 MAX_CACHED_TOOLBOXES = 1024
 MAX_CACHED_BYTES = 8 * 1024 * 1024
-# In the unit of `Tool.size`: about 64 MB.
+# In the unit of `CompiledTool.size`: about 64 MB.
 MAX_COMPILED_SIZE = 64_000
 
 _Key = str | tuple[str, str]
+
+_COMPILE_STEPS = 500_000
+_STEPS_PER_KILOBYTE = 10
+_FRACTION = re.compile(r"-?(?:0|[1-9][0-9]*+)(?=[.E])(?:\.[0-9]++)?(?:E[+-][0-9]++)?")
+
+
+class CompiledTool(Struct, frozen=True):
+    """`root` is None if the tool has no schema, or if `problem` says why it cannot be used."""
+
+    root: Node | None = None
+    fast: FastValidator | None = None
+    fingerprint: str | None = None
+    warnings: tuple[Diagnostic, ...] = ()
+    free_text: bool = False
+    problem: str | None = None
+    size: int = 1  # roughly the kilobytes that it holds
+
+
+SCHEMALESS = CompiledTool()
+
+
+def compile_tool(definitions: list[ToolDefinition], catalog: Mapping[str, Any]) -> CompiledTool:
+    """Compile the definitions that share a name. It does not raise."""
+    first = definitions[0]
+    for other in definitions[1:]:
+        if other.free_text != first.free_text or not same_value(other.schema, first.schema):
+            return CompiledTool(problem="it is declared more than once, with different schemas")
+    if first.schema is None:
+        return CompiledTool(free_text=True) if first.free_text else SCHEMALESS
+    try:
+        return _compile(first.schema, catalog)
+    except SchemaError as error:
+        return CompiledTool(problem=str(error))
+    except OverBudgetError:
+        return CompiledTool(problem="it is too large to compile")
+
+
+def _compile(schema: Any, catalog: Mapping[str, Any]) -> CompiledTool:
+    expansion = expand_type_refs(schema, catalog)
+    budget = Budget(_COMPILE_STEPS)
+    root, nodes = compile_graph(expansion.schema, budget)
+    text = json.dumps(expansion.schema, sort_keys=True, separators=(",", ":"), default=str)
+    # In a call, a path points into the arguments, so the place in the schema moves to the message.
+    warnings = tuple(
+        Diagnostic(found.code, "", f"At #{found.path} in the tool's schema: {found.message}")
+        for found in expansion.warnings
+    )
+    return CompiledTool(
+        root=root,
+        fast=compile_fast_validator(root, nodes),
+        fingerprint=_fingerprint(expansion.schema, text),
+        warnings=warnings,
+        size=1 + len(text) // 512 + (budget.steps - budget.left) // _STEPS_PER_KILOBYTE,
+    )
+
+
+def _fingerprint(schema: Any, text: str) -> str:
+    """`text` has each `Decimal` in quotes, so there `"1.5"` is a number and `"1"` is a string.
+
+    Values of the other type are listed by position. Most schemas have none, and hash as `text`.
+    """
+    exceptions = []
+    values = [schema]
+    for position, value in enumerate(values):  # grows as it is read
+        if isinstance(value, dict):
+            values += map(value.get, sorted(value))
+        elif isinstance(value, list):
+            values += value
+        elif isinstance(value, str if _FRACTION.fullmatch(str(value)) else Decimal):
+            exceptions.append(position)
+    return blake2b(f"{text}{exceptions or ''}".encode(), digest_size=8).hexdigest()
 
 
 class Toolbox:
@@ -29,7 +107,7 @@ class Toolbox:
 
     def __init__(self, definitions: list[ToolDefinition], loader: "ToolLoader") -> None:
         self._loader = loader
-        self._compiled: dict[_Key, Tool] = {}
+        self._compiled: dict[_Key, CompiledTool] = {}
         self._toolsets = {tool.name for tool in definitions if tool.toolset}
         self._namespaces = {tool.namespace for tool in definitions}
         self._declared: dict[_Key, list[ToolDefinition]] = {}
@@ -47,7 +125,7 @@ class Toolbox:
     def __contains__(self, name: object) -> bool:
         return name in self.names
 
-    def find(self, name: str, namespace: str | None = None) -> Tool | None:
+    def find(self, name: str, namespace: str | None = None) -> CompiledTool | None:
         """The compiled tool that a call names, if it is declared."""
         key: _Key = name
         if namespace:
@@ -76,7 +154,7 @@ class ToolLoader:
         # Both caches drop their oldest entry, so that a hit has no order to keep up.
         self._toolboxes: dict[bytes, Toolbox] = {}
         self._bytes = 0
-        self._compiled: deque[tuple[dict[_Key, Tool], _Key, int]] = deque()
+        self._compiled: deque[tuple[dict[_Key, CompiledTool], _Key, int]] = deque()
         self._compiled_size = 0
 
     def load(self, definitions: bytes) -> Toolbox:
@@ -89,8 +167,8 @@ class ToolLoader:
         return toolbox
 
     def compile_into(
-        self, owner: dict[_Key, Tool], key: _Key, definitions: list[ToolDefinition]
-    ) -> Tool:
+        self, owner: dict[_Key, CompiledTool], key: _Key, definitions: list[ToolDefinition]
+    ) -> CompiledTool:
         """Compile a tool for a toolbox, which holds it until newer ones need the room."""
         tool = compile_tool(definitions, self._catalog)
         with self._lock:

@@ -50,7 +50,7 @@ def expand_type_refs(schema: Any, catalog: Mapping[str, Any] | None = None) -> E
     """
     _refuse_depth(schema)
     expander = _Expander(ChainMap(catalog or {}, BUILTIN_TYPES))  # type: ignore[arg-type]
-    expanded = run(expander.schema(_Source(), schema, None))
+    expanded = run(expander.schema(_CatalogUse(), schema, None))
     if expander.added:
         _refuse_depth(expanded)
     return Expansion(expanded, expander.warnings)
@@ -80,7 +80,7 @@ def _refuse_depth(schema: Any) -> None:
         raise TypeRefError(f"the schema nests more than {MAX_SCHEMA_DEPTH} levels deep")
 
 
-class _Source(Struct, frozen=True):
+class _CatalogUse(Struct, frozen=True):
     """The catalog entry being copied, where it lands, and the keys that led to it."""
 
     keys: tuple[str, ...] = ()
@@ -94,7 +94,7 @@ class _Expander:
         self.warnings: list[Diagnostic] = []
         self.added = 0
 
-    def schema(self, source: _Source, schema: Any, place: Place) -> Task[Any]:
+    def schema(self, source: _CatalogUse, schema: Any, place: Place) -> Task[Any]:
         if isinstance(schema, list):
             return (yield self._listed(source, schema, place))
         if not isinstance(schema, dict):
@@ -117,14 +117,14 @@ class _Expander:
                 expanded[keyword] = yield map_keyword(keyword, value, place, on_schema, on_data)
         return expanded
 
-    def _listed(self, source: _Source, members: list[Any], place: Place) -> Task[list[Any]]:
+    def _listed(self, source: _CatalogUse, members: list[Any], place: Place) -> Task[list[Any]]:
         self._count(source, members)
         expanded = []
         for index, member in enumerate(members):
             expanded.append((yield self.schema(source, member, (place, index))))
         return expanded
 
-    def _entry(self, source: _Source, key: str, place: Place) -> Task[Any]:
+    def _entry(self, source: _CatalogUse, key: str, place: Place) -> Task[Any]:
         keys = (*source.keys, key)
         if key in source.keys:
             cycle = " -> ".join(map(show, keys[keys.index(key) :]))
@@ -132,9 +132,9 @@ class _Expander:
         if len(keys) > _MAX_CHAIN:
             raise TypeRefError(f"type {show(keys[0])} goes through over {_MAX_CHAIN} other types")
         entry = _entry_schema(key, self.catalog[key], TypeRefError)
-        return (yield self.schema(_Source(keys, entry, place), entry, place))
+        return (yield self.schema(_CatalogUse(keys, entry, place), entry, place))
 
-    def _data(self, source: _Source, value: Any) -> Task[Any]:
+    def _data(self, source: _CatalogUse, value: Any) -> Task[Any]:
         self._count(source, value)
         if not isinstance(value, dict | list):
             return value
@@ -143,7 +143,7 @@ class _Expander:
             copy[key] = yield self._data(source, member)
         return copy
 
-    def _count(self, source: _Source, value: Any) -> None:
+    def _count(self, source: _CatalogUse, value: Any) -> None:
         if source.keys:
             self.added += 1 + (len(value) // BYTES_PER_STEP if isinstance(value, str) else 0)
             if self.added > MAX_ADDED_VALUES:
@@ -158,7 +158,7 @@ class _Expander:
             self.warnings.append(Diagnostic("unknown_type_ref", pointer(place), message))
 
 
-def _moved_ref(ref: str, source: _Source) -> str:
+def _moved_ref(ref: str, source: _CatalogUse) -> str:
     """A reference to a part of the entry follows the entry to where it lands."""
     inside = ref == "#" or (ref.startswith("#/") and ref.split("/")[1] in source.entry)
     if not source.keys or not inside or "$id" in source.entry:

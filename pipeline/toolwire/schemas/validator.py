@@ -1,17 +1,98 @@
 """Validation that counts its steps and says what is wrong.
 
 Each subschema meets each part of the value at most once, so recursive unions take linear time.
+What is wrong is kept as a `Report`, a tree that subschemas can share and that stays small.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from toolwire.schemas.assertions import conversion_steps
-from toolwire.schemas.nodes import KIND_OF, Node, Union
-from toolwire.schemas.unions import candidates, no_branch, unknown_tag
-from toolwire.schemas.violations import MAX_LISTED, Report, Violation
-from toolwire.schemas.wording import show
+from msgspec import Struct
+
+from toolwire.schemas.graph import (
+    KIND_NAMED,
+    KIND_OF,
+    OBJECT,
+    STRING,
+    Alternatives,
+    Assertion,
+    Node,
+    conversion_steps,
+    kinds_of_any,
+    name_types,
+)
+from toolwire.schemas.wording import Place, show
 from toolwire.schemas.work import Budget, Task
+
+MAX_LISTED = 100
+
+
+class Violation(Struct, frozen=True):
+    """`demand` says what `value` must do. With `choices`, what else it may be, if anything."""
+
+    value: Any
+    demand: "str | Assertion"
+    choices: Sequence[Collection[Any]] | None = None
+    # The violation is about a property that is absent, or that should be.
+    missing: bool = False
+    known_names: Collection[str] | None = None
+
+    def is_miss(self) -> bool:
+        """Whether the value failed an `enum` or a `const`."""
+        return self.choices is not None or getattr(self.demand, "keyword", None) == "const"
+
+    def is_about_text(self) -> bool:
+        """Whether a string stands where strings are taken, and only its content is wrong."""
+        if not isinstance(self.value, str):
+            return False
+        if self.choices is not None:
+            return any(isinstance(choice, str) for group in self.choices for choice in group)
+        rule = self.demand
+        return isinstance(rule, Assertion) and (rule.kinds == STRING or isinstance(rule.limit, str))
+
+
+class Report:
+    """Violations in a value. All are counted; the first are kept, and the first unknown values."""
+
+    __slots__ = ("count", "entries", "missed", "unknown")
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[str | int | None, Violation | Report]] = []
+        self.count = 0
+        self.unknown = 0
+        self.missed = False  # the value itself failed an `enum` or a `const`
+
+    def add(self, found: "Violation | Report | None", key: str | int | None = None) -> None:
+        """Add what was found in the value itself, or in its member `key`."""
+        if found is None:
+            return
+        if isinstance(found, Report):
+            count, unknown = found.count, found.unknown
+            missed = found.missed
+        else:
+            count, unknown = 1, found.choices is not None
+            missed = found.is_miss()
+        self.missed |= missed and key is None
+        if self.count < MAX_LISTED or (unknown and self.unknown < MAX_LISTED):
+            self.entries.append((key, found))
+        # Shared subschemas can count one violation an exponential number of times.
+        self.count = min(self.count + count, 10**9)
+        self.unknown = min(self.unknown + unknown, 10**9)
+
+    def violations(self, *, unknown: bool) -> Iterator[tuple[Place, Violation]]:
+        """The unknown values, or the other violations, in the order in which they were found."""
+        pending: list[tuple[Place, Violation | Report]] = [(None, self)]
+        while pending:
+            place, found = pending.pop()
+            if isinstance(found, Violation):
+                if (found.choices is not None) == unknown:
+                    yield place, found
+            elif found.unknown if unknown else found.count > found.unknown:
+                pending += (
+                    (place if key is None else (place, key), inner)
+                    for key, inner in reversed(found.entries)
+                )
+
 
 # A visit to a node with subschemas takes about as long as this many simple checks.
 VISIT_STEPS = 4
@@ -185,10 +266,10 @@ class Validator:
         if node.negated and not (yield self.check(node.negated, value)):
             report.add(Violation(value, "not match the schema under `not`"))
 
-    def _check_union(self, union: Union, value: Any) -> Task[Report | Violation | None]:
+    def _check_union(self, union: Alternatives, value: Any) -> Task[Report | Violation | None]:
         branches, tag = candidates(union, value, self._budget)
         if tag is not None:
-            return unknown_tag(branches, value, tag)
+            return _unknown_tag(branches, value, tag)
         failed = []
         for branch in branches:
             self._budget.spend(1)
@@ -201,8 +282,63 @@ class Validator:
         passed = len(branches) - len(failed)
         if passed > 1:
             return Violation(value, f"match exactly one alternative of `oneOf`, not {passed}")
-        return None if passed else no_branch(union, value, failed, self._budget)
+        return None if passed else _no_branch(union, value, failed, self._budget)
 
 
 def unevaluated_schema(node: Node, value: Any) -> Node | None:
     return node.unevaluated_properties if isinstance(value, dict) else node.unevaluated_items
+
+
+def candidates(union: Alternatives, value: Any, budget: Budget) -> tuple[list[Node], str | None]:
+    """The branches that the value's kind and tags leave, and the tag, if any, that fits none.
+
+    No branch that is left out accepts the value, before or after coercion of its members.
+    """
+    budget.spend(1 + len(union.branches) * (1 + len(union.tags)) // 8)
+    kind = KIND_OF[type(value)]
+    branches = [branch for branch in union.branches if branch.kinds & kind]
+    for tag in union.tags if kind == OBJECT else ():
+        if len(branches) > 1 and isinstance(value.get(tag), str):
+            matching = [branch for branch in branches if value[tag] in branch.tags[tag]]
+            if not matching:
+                return branches, tag
+            branches = matching
+    return branches, None
+
+
+def _unknown_tag(branches: list[Node], value: dict[str, Any], tag: str) -> Report:
+    report = Report()
+    report.add(Violation(value[tag], "", [branch.tags[tag] for branch in branches]), tag)
+    return report
+
+
+def shared_names(branch: Node, value: Any, budget: Budget) -> int:
+    """How many of the value's properties the branch declares: a sign of what was meant."""
+    if not isinstance(value, dict):
+        return 0
+    budget.spend(min(len(value), len(branch.names)) // 8)
+    if len(value) < len(branch.names):
+        return len(branch.names.intersection(value))
+    return sum(map(value.__contains__, branch.names))
+
+
+def _no_branch(
+    union: Alternatives, value: Any, failed: list[tuple[Node, Report]], budget: Budget
+) -> Report | Violation:
+    """Why no branch accepts the value, told of the branch that comes closest."""
+    branches = [branch for branch, _ in failed] or union.branches
+    listed = [branch.choices for branch in branches if branch.choices is not None]
+    # A listed value can fail too, on another keyword; then that keyword is the one to name.
+    if listed and all(report.missed for branch, report in failed if branch.choices is not None):
+        others = kinds_of_any([b for b in union.branches if b.choices is None])
+        others &= ~KIND_OF[type(value)]
+        return Violation(value, _name_kinds(others), listed)
+    if failed:
+        ranks = [(-shared_names(b, value, budget), r.count, -r.unknown) for b, r in failed]
+        return failed[ranks.index(min(ranks))][1]
+    kinds = kinds_of_any(union.branches)
+    return Violation(value, f"be {_name_kinds(kinds)}" if kinds else "be left out")
+
+
+def _name_kinds(kinds: int) -> str:
+    return name_types([n for n, kind in KIND_NAMED.items() if kinds & kind and n != "integer"])

@@ -6,16 +6,17 @@ Everything else is left to the validator that counts its steps.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
 
-from toolwire.schemas.canonical import write_schema
 from toolwire.schemas.errors import SchemaError
-from toolwire.schemas.native import compile_native
-from toolwire.schemas.nodes import NUMBER, Assertion, Node
+from toolwire.schemas.graph import NUMBER, SINGLE_SUBSCHEMAS, Assertion, Node
+from toolwire.schemas.patterns import FORMATS, compile_jsonschema_rs
+from toolwire.schemas.work import Task, run
 from toolwire_codecs.json.values import Decoded
 
 _MAX_NODES = 2000
@@ -35,7 +36,7 @@ _LONG_EXPONENT = re.compile(rb"0e0000*+[],}]")
 _ALL_DIGITS_ALIKE = bytes.maketrans(b"123456789+-.E", b"000000000000e")
 
 
-class Shortcut(Struct, frozen=True):
+class FastValidator(Struct, frozen=True):
     """For a value of up to `max_bytes`, `is_valid` costs at most `weight` for each digit.
 
     Any other byte costs at most `text_weight`.
@@ -66,9 +67,9 @@ def _may_hold_extremes(compact: bytes) -> bool:
     return b"0" * 80 in shape or _LONG_EXPONENT.search(shape) is not None
 
 
-def find_shortcut(root: Node, nodes: list[Node]) -> Shortcut | None:
-    """`nodes` are in the order that `infer` gives."""
-    if len(nodes) > _MAX_NODES or not all(map(_is_tame, nodes)):
+def compile_fast_validator(root: Node, nodes: list[Node]) -> FastValidator | None:
+    """`nodes` are in the order that `compile_graph` gives."""
+    if len(nodes) > _MAX_NODES or not all(map(_has_bounded_cost, nodes)):
         return None
     weight = _weight(root, nodes, _NUMBER_WEIGHT)
     if weight is None:
@@ -76,14 +77,14 @@ def find_shortcut(root: Node, nodes: list[Node]) -> Shortcut | None:
     text_weight = _weight(root, nodes, 1) or weight
     unique = any(rule.keyword == "uniqueItems" for node in nodes for rule in node.assertions)
     try:
-        is_valid = compile_native(write_schema(root, nodes)).is_valid
+        is_valid = compile_jsonschema_rs(_SchemaWriter(nodes).schema(root)).is_valid
     except SchemaError:  # such as half a surrogate pair in a name, which Rust cannot hold
         return None
     max_bytes = _MAX_BYTES_WITH_UNIQUE_ITEMS if unique else _UNLIMITED
-    return Shortcut(is_valid, weight, text_weight, max_bytes)
+    return FastValidator(is_valid, weight, text_weight, max_bytes)
 
 
-def _is_tame(node: Node) -> bool:
+def _has_bounded_cost(node: Node) -> bool:
     patterns = [pattern for pattern, _ in node.pattern_properties]
     patterns += (rule.limit for rule in node.assertions if rule.keyword == "pattern")
     return not (
@@ -96,9 +97,7 @@ def _is_tame(node: Node) -> bool:
 
 
 def _has_extreme_limit(rule: Assertion) -> bool:
-    if rule.kinds != NUMBER and rule.keyword not in ("enum", "const"):
-        return False
-    return any(map(_is_extreme, rule.limit if rule.keyword == "enum" else [rule.limit]))
+    return any(map(_is_extreme, [rule.limit] if rule.kinds == NUMBER else rule.choices or ()))
 
 
 def _is_extreme(limit: Any) -> bool:
@@ -148,10 +147,84 @@ def _own_weight(node: Node, number_weight: int) -> int:
     for rule in node.assertions:
         if rule.keyword == "pattern":
             weight += rule.limit.states
-        elif rule.keyword in ("enum", "const"):
-            choices = rule.limit if rule.keyword == "enum" else [rule.limit]
+        elif (choices := rule.choices) is not None:
             numeric = sum(not isinstance(choice, str | bool | None) for choice in choices)
             weight += len(choices) // 8 + numeric * number_weight
         elif rule.kinds == NUMBER or (rule.keyword == "type" and "integer" in rule.limit):
             weight += number_weight
     return weight
+
+
+_MAX_INLINE_DEPTH = 12
+
+
+class _SchemaWriter:
+    """Writes a graph as JSON Schema 2020-12, rules only. Shared and deep nodes go under `$defs`."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self._uses = Counter(
+            inner
+            for node in nodes
+            for inner in (*node.in_place(), *node.for_members(), *node.for_items())
+        )
+        self._names: dict[Node, str] = {}
+        self._named: list[Node] = []
+
+    def schema(self, root: Node) -> dict[str, Any]:
+        self._uses[root] += 1
+        schema = run(self._use(root, 0))
+        # The list grows as it is read.
+        definitions = {self._names[node]: run(self._write(node, 0)) for node in self._named}
+        return {"not": {}} if schema is False else {**schema, "$defs": definitions}
+
+    def _use(self, node: Node, depth: int) -> Task[Any]:
+        if not node.kinds:
+            return False
+        empty = node.is_leaf and not node.assertions
+        if empty or (self._uses[node] == 1 and depth < _MAX_INLINE_DEPTH):
+            return (yield self._write(node, depth + 1))
+        if node not in self._names:
+            self._names[node] = str(len(self._named))
+            self._named.append(node)
+        return {"$ref": "#/$defs/" + self._names[node]}
+
+    def _write(self, node: Node, depth: int) -> Task[dict[str, Any]]:
+        schema = {rule.keyword: _limit(rule) for rule in node.assertions}
+        if node.required:
+            schema["required"] = list(node.required)
+        if node.contains:
+            schema["minContains"] = node.min_contains
+            if node.max_contains is not None:
+                schema["maxContains"] = node.max_contains
+        for keyword, field in SINGLE_SUBSCHEMAS.items():
+            if inner := getattr(node, field):
+                schema[keyword] = yield self._use(inner, depth)
+        listed = {"allOf": node.all_of, "prefixItems": node.prefix_items}
+        for keyword, members in (listed | {u.keyword: u.branches for u in node.unions}).items():
+            for inner in members:
+                schema.setdefault(keyword, []).append((yield self._use(inner, depth)))
+        named = {
+            "properties": list(node.properties.items()),
+            "dependentSchemas": list(node.dependent.items()),
+            "patternProperties": [(key.source, inner) for key, inner in node.pattern_properties],
+        }
+        for keyword, pairs in named.items():
+            for name, inner in pairs:
+                written = yield self._use(inner, depth)
+                group = schema.setdefault(keyword, {})
+                # Two patterns may come to one strict spelling.
+                group[name] = {"allOf": [group[name], written]} if name in group else written
+        return schema
+
+
+def _limit(rule: Assertion) -> Any:
+    if rule.keyword == "pattern":
+        return rule.limit.source
+    if rule.keyword == "enum":
+        return [_plain(choice) for choice in rule.limit]
+    return FORMATS[rule.limit] if rule.keyword == "format" else _plain(rule.limit)
+
+
+def _plain(limit: Any) -> Any:
+    """jsonschema-rs compares exactly with 1, but with 1.0 as a float."""
+    return int(limit) if isinstance(limit, Decimal) and limit == int(limit) else limit
