@@ -1,14 +1,16 @@
 """The terms in which a provider's folder describes its calls, results and tool definitions."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2b
-from typing import Any, TypeAlias
+from itertools import chain
+from typing import Any, TypeAlias, TypeVar
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from toolwire_codecs.json.values import encode
 
+S = TypeVar("S", bound=Struct)
 Shape: TypeAlias = dict[str, Any]
 
 WORD_64 = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -72,8 +74,34 @@ class OwnResult(Struct, frozen=True, kw_only=True):
     text: Callable[[Shape, Callable[[Any], str]], str | None]
 
 
+class DefinitionKeys(Struct, frozen=True):
+    """The words of a provider's tool definitions, where they are not those that most use."""
+
+    holders: tuple[str, ...] = ()  # under these, a request or a reply holds more definitions
+    openapi_holders: tuple[str, ...] = ()  # the same, where `parameters` is in OpenAPI's dialect
+    loading_items: tuple[str, ...] = ()  # types of the items of a conversation that add tools
+    wrappers: tuple[str, ...] = ()  # around one definition
+    schemas: tuple[str, ...] = ()  # hold a definition's schema
+    schema_wrappers: tuple[str, ...] = ()
+    # Entries without a `type` that declare no client's tool, in lower case without underscores.
+    provider_tools: tuple[str, ...] = ()
+    # How the types begin of the client's tools whose schema only the provider knows.
+    client_tools: tuple[str, ...] = ()
+    toolsets: tuple[re.Pattern[str], ...] = ()  # match such a set's type, and capture its name
+
+
+def merged(tables: Sequence[S]) -> S:
+    """Several providers' structs of tuples as one, for input that may be any provider's."""
+    columns = zip(*map(structs.astuple, tables), strict=True)
+    return type(tables[0])(*(tuple(dict.fromkeys(chain(*column))) for column in columns))
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
 class CallFormat(Struct, frozen=True, kw_only=True):
-    """One call and one result, as a target takes them."""
+    """One call, one result and the definitions of tools, as a target takes them."""
 
     name: str
     call: Callable[[WireCall, str, str], Shape]  # given a legal id and name
@@ -88,3 +116,4 @@ class CallFormat(Struct, frozen=True, kw_only=True):
     # Whether the shape runs the call, where the others only record it in a conversation.
     executes: bool = False
     own_result: OwnResult | None = None
+    definitions: DefinitionKeys = DefinitionKeys()

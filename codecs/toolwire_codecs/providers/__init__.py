@@ -2,7 +2,7 @@
 
 A folder holds any of these:
 
-    __init__.py  CALLS: one call and one result as a target takes them, and its ids and names
+    __init__.py  CALLS: the shapes of a call, a result and a tool, and the rules for ids and names
     stream.py    DIALECT: how its responses are recognized and read
     request.py   FORMAT: how a whole request is recognized, read and written, and its rules
 

@@ -9,7 +9,7 @@ from msgspec import Raw, structs
 from toolwire.history.context import Context
 from toolwire.history.naming import ToolNames
 from toolwire.history.weakening import fits_openapi, fits_strict_mode, weaken
-from toolwire.schemas import TypeRefError, expand_type_refs, read_definitions
+from toolwire.schemas import TypeRefError, expand_type_refs, read_schema
 from toolwire.schemas.documents import MAX_SCHEMA_DEPTH
 from toolwire_codecs.findings import Fault
 from toolwire_codecs.json.values import decode, encode, same_value
@@ -74,8 +74,7 @@ def _fit_schema(tool: Tool, path: str, context: Context, catalog: Mapping[str, A
         if own:
             message = f"{tool.name} has keywords that only parametersJsonSchema takes, and uses it"
             context.report("schema_moved", f"{path}/schema", message)
-        declaration = {"name": "tool", "parameters": schema}
-        schema = read_definitions({"functionDeclarations": [declaration]})[0].schema
+        schema = read_schema({"parameters": schema}, openapi=True)
     try:
         expansion = expand_type_refs(schema, catalog)
     except TypeRefError as error:

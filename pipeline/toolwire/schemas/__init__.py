@@ -7,7 +7,7 @@ words what is wrong.
 """
 
 from toolwire.schemas.builtin_types import MARKER
-from toolwire.schemas.definitions import ToolDefinition, read_definitions
+from toolwire.schemas.definitions import ToolDefinition, read_definitions, read_schema
 from toolwire.schemas.documents import MAX_SCHEMA_DEPTH
 from toolwire.schemas.errors import ToolsError, TypeRefError
 from toolwire.schemas.references import ref_resolver
@@ -26,5 +26,6 @@ __all__ = [
     "check_catalog",
     "expand_type_refs",
     "read_definitions",
+    "read_schema",
     "ref_resolver",
 ]

@@ -5,8 +5,14 @@ from typing import Any
 
 from msgspec import Struct
 
+from toolwire.schemas.drafts import allow_null
 from toolwire.schemas.errors import ToolsError
-from toolwire.schemas.gemini import from_gemini
+from toolwire.schemas.subschemas import map_keyword
+from toolwire.schemas.wording import Place
+from toolwire.schemas.work import Task, run
+from toolwire_codecs.providers import CALL_FORMATS
+from toolwire_codecs.providers.gemini.schemas import openapi_as_json_schema
+from toolwire_codecs.shapes import as_list, merged
 
 
 class ToolDefinition(Struct, frozen=True):
@@ -25,23 +31,12 @@ class ToolDefinition(Struct, frozen=True):
     toolset: bool = False
 
 
-# Keys under which a request, a reply or a group holds more definitions.
-_HOLDERS = ("tools", "functions", "toolConfig", "tool_config", "result", "config")
-_DECLARATIONS = ("functionDeclarations", "function_declarations")
-_WRAPPERS = ("function", "custom", "toolSpec")
-_SCHEMA_KEYS = ("input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+_KEYS = merged([form.definitions for form in CALL_FORMATS.values()])
+# With the words that several providers or their SDKs share.
+_HOLDERS = ("tools", *_KEYS.holders, "config")
+_SCHEMA_KEYS = ("input_schema", "inputSchema", *_KEYS.schemas)
+_SCHEMA_WRAPPERS = [[key] for key in (*_KEYS.schema_wrappers, "jsonSchema")]
 _CONVERSATION_KEYS = frozenset({"messages", "contents", "input"})
-_LOADING_ITEMS = ("additional_tools", "tool_search_output")
-
-_CLIENT_BUILTINS = ("bash_", "text_editor_", "computer_", "memory_", "wait_")
-# Entries without a `type` that declare no tool of the client's, in lower case without underscores.
-_PROVIDER_KEYS = frozenset(
-    {
-        *("systemtool", "cachepoint", "codeexecution", "computeruse", "urlcontext", "filesearch"),
-        *("googlesearch", "googlesearchretrieval", "googlemaps", "enterprisewebsearch"),
-        *("retrieval", "mcpservers", "parallelaisearch"),
-    }
-)
 _JSON_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 
 
@@ -63,9 +58,9 @@ def _entries(value: Any) -> Iterator[ToolDefinition | None]:
     """Definitions in order, and None for what is understood but declares no client tool."""
     pending: list[tuple[Any, str | None, bool]] = [(value, None, False)]
     while pending:
-        entry, namespace, gemini = pending.pop()
+        entry, namespace, openapi = pending.pop()
         if isinstance(entry, list):
-            pending.extend((member, namespace, gemini) for member in reversed(entry))
+            pending.extend((member, namespace, openapi) for member in reversed(entry))
             if not entry:
                 yield None
         elif isinstance(entry, dict):
@@ -73,33 +68,30 @@ def _entries(value: Any) -> Iterator[ToolDefinition | None]:
             if entry.get("type") == "namespace":
                 namespace = _text(entry.get("name"))
             held = [(entry[key], namespace, False) for key in _HOLDERS if key in entry]
-            held += [(entry[key], namespace, True) for key in _DECLARATIONS if key in entry]
+            held += [(entry[key], namespace, True) for key in _KEYS.openapi_holders if key in entry]
             if entry.keys() & _CONVERSATION_KEYS and "name" not in entry:
                 held.append((_loaded_tools(entry.get("input")), None, False))
-            if held and not entry.keys() & {*_SCHEMA_KEYS, *_WRAPPERS, "parameters"}:
+            if held and not entry.keys() & {*_SCHEMA_KEYS, *_KEYS.wrappers, "parameters"}:
                 pending.extend(reversed(held))
             else:
-                yield from _definition(entry, namespace, gemini)
+                yield from _definition(entry, namespace, openapi)
 
 
 def _loaded_tools(items: Any) -> list[Any]:
-    """The tools that a Responses conversation has added on its way."""
+    """The tools that a conversation has added on its way."""
     return [
         item.get("tools")
-        for item in (items if isinstance(items, list) else ())
-        if isinstance(item, dict) and item.get("type") in _LOADING_ITEMS
+        for item in as_list(items)
+        if isinstance(item, dict) and item.get("type") in _KEYS.loading_items
     ]
 
 
 def _definition(
-    entry: dict[str, Any], namespace: str | None, gemini: bool
+    entry: dict[str, Any], namespace: str | None, openapi: bool
 ) -> Iterator[ToolDefinition | None]:
     kind = _text(entry.get("type"))
-    fields = next((entry[key] for key in _WRAPPERS if isinstance(entry.get(key), dict)), entry)
-    name, schema = _text(fields.get("name")), _schema(fields, gemini)
-    # Bedrock's wrapper and the AI SDK's. Read as a schema, either would accept anything.
-    if isinstance(schema, dict) and list(schema) in (["json"], ["jsonSchema"]):
-        (schema,) = schema.values()
+    fields = next((entry[key] for key in _KEYS.wrappers if isinstance(entry.get(key), dict)), entry)
+    name, schema = _text(fields.get("name")), read_schema(fields, openapi=openapi)
     if kind in (None, "function", "custom") or (name and schema is not None):
         if name:
             strict = fields.get("strict")
@@ -111,7 +103,7 @@ def _definition(
                 strict=strict if isinstance(strict, bool) else None,
                 namespace=namespace,
             )
-        elif any(key.replace("_", "").lower() in _PROVIDER_KEYS for key in entry):
+        elif any(key.replace("_", "").lower() in _KEYS.provider_tools for key in entry):
             yield None
     elif kind and kind.lower() not in _JSON_TYPES:  # a bare schema is a mistake, not a tool
         yield _builtin(kind, name)
@@ -119,21 +111,34 @@ def _definition(
 
 def _builtin(kind: str, name: str | None) -> ToolDefinition | None:
     """A tool whose schema only the provider knows, such as `bash_20250124`."""
-    if "_toolset_" in kind and not kind.startswith("mcp_"):
-        return ToolDefinition(kind.partition("_toolset_")[0], toolset=True)
-    if name and kind.startswith(_CLIENT_BUILTINS):
+    for pattern in _KEYS.toolsets:
+        if toolset := pattern.match(kind):
+            return ToolDefinition(toolset[1], toolset=True)
+    if name and kind.startswith(_KEYS.client_tools):
         return ToolDefinition(name)
     return None
 
 
-def _schema(fields: dict[str, Any], gemini: bool) -> Any:
-    for key in _SCHEMA_KEYS:
-        if fields.get(key) is not None:
-            return fields[key]
-    schema = fields.get("parameters")
-    if isinstance(schema, dict) and (gemini or schema.get("type") == "OBJECT"):
-        return from_gemini(schema)
+def read_schema(fields: dict[str, Any], *, openapi: bool) -> Any:
+    """A definition's JSON Schema, or None. `openapi` says what dialect `parameters` is in."""
+    schema = next((fields[key] for key in _SCHEMA_KEYS if fields.get(key) is not None), None)
+    if schema is None:
+        schema = fields.get("parameters")
+        if isinstance(schema, dict) and (openapi or schema.get("type") == "OBJECT"):
+            schema = run(_from_openapi(schema, None))
+    # Read as a schema, a wrapper would accept anything.
+    if isinstance(schema, dict) and list(schema) in _SCHEMA_WRAPPERS:
+        (schema,) = schema.values()
     return schema
+
+
+def _from_openapi(source: Any, place: Place) -> Task[Any]:
+    if not isinstance(source, dict):
+        return source
+    schema = openapi_as_json_schema(source)
+    for keyword, value in schema.items():
+        schema[keyword] = yield map_keyword(keyword, value, place, _from_openapi)
+    return allow_null(schema) if schema.pop("nullable", None) is True else schema
 
 
 def _text(value: Any) -> str | None:

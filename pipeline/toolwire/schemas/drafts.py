@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-from toolwire.schemas.gemini import allow_null
-
 LATEST = 2020
 
 _DRAFT = re.compile(r"json-schema\.org/draft(?:-0(\d)|/(2019))")
@@ -42,3 +40,19 @@ def modernize(schema: dict[str, Any], draft: int) -> dict[str, Any]:
         if isinstance(modern.get(exclusive), bool) and modern.pop(exclusive) and bound in modern:
             modern[exclusive] = modern.pop(bound)
     return modern
+
+
+def allow_null(schema: dict[str, Any]) -> dict[str, Any]:
+    """What `"nullable": true` means, in a schema without that keyword."""
+    schema = {keyword: value for keyword, value in schema.items() if keyword != "nullable"}
+    if schema.keys() & {"$ref", "allOf", "oneOf", "const", "not"}:
+        outer: dict[str, Any] = {
+            key: schema.pop(key) for key in ("$defs", "definitions") if key in schema
+        }
+        return {"anyOf": [schema, {"type": "null"}], **outer}
+    if isinstance(schema.get("type"), str) and schema["type"] != "null":
+        schema["type"] = [schema["type"]]
+    for keyword, null in (("type", "null"), ("enum", None), ("anyOf", {"type": "null"})):
+        if isinstance(schema.get(keyword), list) and null not in schema[keyword]:
+            schema[keyword] = [*schema[keyword], null]
+    return schema

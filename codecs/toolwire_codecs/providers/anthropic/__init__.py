@@ -2,7 +2,7 @@
 
 import re
 
-from toolwire_codecs.shapes import CallFormat, Shape, WireCall
+from toolwire_codecs.shapes import CallFormat, DefinitionKeys, Shape, WireCall
 
 NAME = "anthropic"
 
@@ -23,4 +23,8 @@ CALLS = CallFormat(
     result=_result,
     ids=re.compile(r"[A-Za-z0-9_-]{1,256}"),
     names=re.compile(r"[A-Za-z0-9_-]{1,128}"),
+    definitions=DefinitionKeys(
+        client_tools=("bash_", "text_editor_", "computer_", "memory_", "wait_"),
+        toolsets=(re.compile(r"(?!mcp_)(.*?)_toolset_", re.DOTALL),),
+    ),
 )

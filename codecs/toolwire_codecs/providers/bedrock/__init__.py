@@ -1,6 +1,6 @@
 """Amazon Bedrock's Converse API."""
 
-from toolwire_codecs.shapes import CallFormat, Shape, WireCall
+from toolwire_codecs.shapes import CallFormat, DefinitionKeys, Shape, WireCall
 
 NAME = "bedrock-converse"
 
@@ -14,4 +14,14 @@ def _result(call: WireCall, call_id: str, name: str, text: str, is_error: bool) 
     return {"toolResult": {**result, "status": "error"} if is_error else result}
 
 
-CALLS = CallFormat(name=NAME, call=_call, result=_result)
+CALLS = CallFormat(
+    name=NAME,
+    call=_call,
+    result=_result,
+    definitions=DefinitionKeys(
+        holders=("toolConfig",),
+        wrappers=("toolSpec",),
+        schema_wrappers=("json",),
+        provider_tools=("systemtool", "cachepoint"),
+    ),
+)

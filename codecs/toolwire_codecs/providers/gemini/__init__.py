@@ -2,7 +2,7 @@
 
 import re
 
-from toolwire_codecs.shapes import CallFormat, Shape, WireCall
+from toolwire_codecs.shapes import CallFormat, DefinitionKeys, Shape, WireCall
 
 NAME = "gemini"
 # Gemini 3 refuses a step whose first call has no signature, and takes this for foreign calls.
@@ -33,4 +33,21 @@ CALLS = CallFormat(
     ids=re.compile(r".{1,256}"),
     names=re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"),
     has_id=lambda part: "id" in part["functionCall"],
+    definitions=DefinitionKeys(
+        holders=("toolConfig", "tool_config"),
+        openapi_holders=("functionDeclarations", "function_declarations"),
+        schemas=("parametersJsonSchema", "parameters_json_schema"),
+        provider_tools=(
+            *(
+                "codeexecution",
+                "computeruse",
+                "urlcontext",
+                "filesearch",
+                "retrieval",
+                "mcpservers",
+            ),
+            *("googlesearch", "googlesearchretrieval", "googlemaps", "enterprisewebsearch"),
+            "parallelaisearch",
+        ),
+    ),
 )

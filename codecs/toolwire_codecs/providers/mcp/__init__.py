@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from toolwire_codecs.shapes import CallFormat, OwnResult, Shape, WireCall
+from toolwire_codecs.shapes import CallFormat, DefinitionKeys, OwnResult, Shape, WireCall
 
 NAME = "mcp"
 _ANYTHING = re.compile(r".+", re.DOTALL)
@@ -39,4 +39,5 @@ CALLS = CallFormat(
     names=_ANYTHING,  # the server that runs the tool knows one name only
     executes=True,
     own_result=OwnResult(class_name="CallToolResult", error_key="isError", text=_text),
+    definitions=DefinitionKeys(holders=("result",)),
 )

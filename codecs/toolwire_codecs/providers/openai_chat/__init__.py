@@ -2,7 +2,7 @@
 
 import re
 
-from toolwire_codecs.shapes import CallFormat, Shape, WireCall
+from toolwire_codecs.shapes import CallFormat, DefinitionKeys, Shape, WireCall
 
 NAME = "openai-chat"
 
@@ -23,4 +23,10 @@ def _result(call: WireCall, call_id: str, name: str, text: str, is_error: bool) 
     return {"role": "tool", "tool_call_id": call_id, "content": text}
 
 
-CALLS = CallFormat(name=NAME, call=_call, result=_result, ids=re.compile(r".{1,40}"))
+CALLS = CallFormat(
+    name=NAME,
+    call=_call,
+    result=_result,
+    ids=re.compile(r".{1,40}"),
+    definitions=DefinitionKeys(holders=("functions",), wrappers=("function", "custom")),
+)

@@ -1,6 +1,6 @@
 """OpenAI's Responses API."""
 
-from toolwire_codecs.shapes import CallFormat, Shape, WireCall
+from toolwire_codecs.shapes import CallFormat, DefinitionKeys, Shape, WireCall
 
 NAME = "openai-responses"
 
@@ -20,4 +20,9 @@ def _result(call: WireCall, call_id: str, name: str, text: str, is_error: bool) 
     return item | call.echo(NAME, "caller")
 
 
-CALLS = CallFormat(name=NAME, call=_call, result=_result)
+CALLS = CallFormat(
+    name=NAME,
+    call=_call,
+    result=_result,
+    definitions=DefinitionKeys(loading_items=("additional_tools", "tool_search_output")),
+)
