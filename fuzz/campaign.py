@@ -13,7 +13,7 @@ from fuzz.vocabulary import words_in
 _VOCABULARIES = {
     "logs": "toolwire_workers.files",
     "engine": "toolwire_codecs.providers",
-    "projection": "toolwire_codecs.requests",
+    "projection": "toolwire_codecs",
 }
 
 

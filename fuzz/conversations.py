@@ -13,7 +13,7 @@ from toolwire.history import (
     project,
     read_transcript,
 )
-from toolwire_codecs.requests.formats import RequestTarget
+from toolwire_codecs.targets import RequestTarget
 
 _CHAT = ("messages * tool_calls * function arguments", "messages * tool_calls * custom input")
 _PATHS = {

@@ -90,16 +90,6 @@ class DefinitionKeys(Struct, frozen=True):
     toolsets: tuple[re.Pattern[str], ...] = ()  # match such a set's type, and capture its name
 
 
-def merged(tables: Sequence[S]) -> S:
-    """Several providers' structs of tuples as one, for input that may be any provider's."""
-    columns = zip(*map(structs.astuple, tables), strict=True)
-    return type(tables[0])(*(tuple(dict.fromkeys(chain(*column))) for column in columns))
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 class CallFormat(Struct, frozen=True, kw_only=True):
     """One call, one result and the definitions of tools, as a target takes them."""
 
@@ -117,3 +107,25 @@ class CallFormat(Struct, frozen=True, kw_only=True):
     executes: bool = False
     own_result: OwnResult | None = None
     definitions: DefinitionKeys = DefinitionKeys()
+
+
+def merged(tables: Sequence[S]) -> S:
+    """Several providers' structs of tuples as one, for input that may be any provider's."""
+    columns = zip(*map(structs.astuple, tables), strict=True)
+    return type(tables[0])(*(tuple(dict.fromkeys(chain(*column))) for column in columns))
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def types_of(schema: Shape) -> list[Any]:
+    return as_list(schema.get("type")) or [schema.get("type")]
+
+
+def properties_of(schema: Shape) -> Shape:
+    return schema["properties"] if isinstance(schema.get("properties"), dict) else {}
+
+
+def required_in(schema: Shape) -> set[str]:
+    return {key for key in as_list(schema.get("required")) if isinstance(key, str)}

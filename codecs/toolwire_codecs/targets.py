@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from toolwire_codecs.providers import CALL_FORMATS
+from toolwire_codecs.providers import CALL_FORMATS, REQUEST_TARGETS, SOURCES
 from toolwire_codecs.shapes import Shape, WireCall, stand_in_name
 
 TARGETS = tuple(CALL_FORMATS)
@@ -14,8 +14,10 @@ OPTIONAL_IDS = {name: form.has_id for name, form in CALL_FORMATS.items() if form
 
 if TYPE_CHECKING:
     Target: TypeAlias = str
-else:
-    Target = Literal[TARGETS]  # records, settings and flags are checked against it
+    RequestTarget: TypeAlias = str
+    Source: TypeAlias = str
+else:  # records, settings and flags are checked against these
+    Target, RequestTarget, Source = Literal[TARGETS], Literal[REQUEST_TARGETS], Literal[SOURCES]
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")

@@ -1,6 +1,8 @@
 """Every call and retry is something that its target takes in a request."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -105,3 +107,18 @@ def test_gemini_gets_its_own_signature_back_and_a_stand_in_for_foreign_calls():
     parts = [call["providers"]["gemini"] for call in replay(foreign, gemini_ids=False).calls]
     assert [p.get("thoughtSignature") for p in parts] == ["skip_thought_signature_validator", None]
     assert not any("id" in part["functionCall"] for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("module", "unused"),
+    [
+        ("toolwire.settings", (".stream", ".request")),
+        ("toolwire.engine", (".request",)),
+        ("toolwire.history", (".stream",)),
+    ],
+)
+def test_a_module_loads_only_the_providers_files_that_it_runs(module, unused):
+    code = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    providers = [name for name in loaded if name.startswith("toolwire_codecs.providers.")]
+    assert providers and not [name for name in providers if name.endswith(unused)]

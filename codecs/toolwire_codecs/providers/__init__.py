@@ -29,6 +29,7 @@ from toolwire_codecs.shapes import CallFormat
 
 if TYPE_CHECKING:
     from toolwire_codecs.dialect import Dialect, Outline
+    from toolwire_codecs.requests.formats import RequestFormat
 
 
 class _Provider(Struct, frozen=True):
@@ -61,6 +62,7 @@ REQUEST_TARGETS = tuple(each.calls.name for each in _PROVIDERS if each.calls and
 SOURCES = tuple(p.calls.name for p in _PROVIDERS if p.calls and p.request and p.stream)
 
 DIALECTS: "dict[str, Dialect]"
+REQUEST_FORMATS: "dict[str, RequestFormat]"
 
 
 def detect(outline: "Outline") -> "Dialect | None":
@@ -76,9 +78,17 @@ def _dialects() -> "dict[str, Dialect]":
     return {module.DIALECT.name: module.DIALECT for module in modules}
 
 
+@cache
+def _request_formats() -> "dict[str, RequestFormat]":
+    modules = (import_module(f"{__name__}.{p.folder}.request") for p in _PROVIDERS if p.request)
+    return dict(zip(REQUEST_TARGETS, (module.FORMAT for module in modules), strict=True))
+
+
 if not TYPE_CHECKING:
 
     def __getattr__(name):
         if name == "DIALECTS":
             return _dialects()
+        if name == "REQUEST_FORMATS":
+            return _request_formats()
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

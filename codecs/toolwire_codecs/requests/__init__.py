@@ -1,1 +1,1 @@
-"""Whole request bodies <-> the canonical transcript: one package per provider."""
+"""The transcript, and what the providers' readers and writers of whole requests share."""

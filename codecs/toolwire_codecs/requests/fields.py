@@ -7,6 +7,7 @@ attached again for the provider that it came from, so that no field or digit is 
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgspec
@@ -30,6 +31,19 @@ _decode_array = msgspec.json.Decoder(list[Raw]).decode
 
 class HistoryError(ValueError):
     """A conversation cannot be read or projected. The message names the place and the cause."""
+
+
+@contextmanager
+def clear_errors() -> Iterator[None]:
+    """Turn the ways in which odd input fails into a `HistoryError`."""
+    try:
+        yield
+    except RecursionError:
+        raise HistoryError("a value is nested too deeply to be read") from None
+    except UnicodeError:
+        raise HistoryError("some text is not valid Unicode") from None
+    except msgspec.DecodeError as error:
+        raise HistoryError(str(error)) from None
 
 
 class Fields:

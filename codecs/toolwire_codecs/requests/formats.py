@@ -1,7 +1,9 @@
-"""What each provider's package offers, and the pieces that they have in common."""
+"""The terms in which a provider's `request.py` describes itself, and the pieces that all use."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, TypeAlias
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import Any, Literal, TypeAlias
 
 from msgspec import Raw, Struct
 
@@ -21,9 +23,7 @@ from toolwire_codecs.requests.transcript import (
 from toolwire_codecs.shapes import Shape, WireCall
 from toolwire_codecs.targets import Target, shape_calls
 
-RequestTarget: TypeAlias = Literal[
-    "openai-chat", "openai-responses", "anthropic", "gemini", "bedrock-converse", "mistral"
-]
+PartReader: TypeAlias = Callable[[Fields], Text | Media | Native]
 Report: TypeAlias = Callable[[str, str, str], None]  # a diagnostic's code, path and message
 
 
@@ -41,25 +41,56 @@ class Setting(Struct, frozen=True):
 
 
 class Rules(Struct, frozen=True, kw_only=True):
-    """What a provider demands of a conversation."""
+    """What a provider demands of a conversation, for one model."""
 
+    # Content
     takes_media: Callable[[Media], bool]
-    media_in_results: bool = False
-    error_flag: bool = False
     free_text: bool = False
     blank_text: bool = False
+    # Where blank text is refused: whether the provider wants its own back, in this turn.
+    own_blank_text: Callable[[Text, Turn], bool] = lambda text, turn: False
     signed_reasoning: bool = False
+
+    # Results
+    media_in_results: bool = False
+    error_flag: bool = False
+    empty_results: bool = True
+    blank_text_in_results: bool = True
+    any_json_in_results: bool = True  # else only objects
+    # Whether it pairs results with calls by name and order, and so needs no ids on its own calls.
+    pairs_by_order: bool = False
+    # Whether it has marked one of its own calls as finishing in a later turn.
+    runs_on: Callable[[Call], bool] = lambda call: False
+
+    # Ids. A provider may take back more of its own than it can be trusted to take from others.
+    own_ids: re.Pattern[str] | None = None
+    signed_ids: bool = True
+
+    # Turns
     # Whether system messages may stand among the others: all, those it wrote itself, or none.
     system_turns: Literal["any", "own", "none"] = "none"
+    # Whether those that open a conversation must go into the request's system text.
+    lifts_system: bool = True
     # When the provider's own assistant turns in a row must become one.
     joins_own_turns: Literal["never", "after a call", "with calls"] = "after a call"
     opens_with_user: bool = False
     alternates: bool = False
     # Whether a user's words may follow a result without an assistant turn between them.
     user_after_result: bool = True
+    ends_in_reasoning: bool = True  # whether an assistant's turns may
+
+    # Tools
+    needs_schema: bool = False
+    root_branches: bool = False  # whether a schema's root may have `$ref`, `anyOf` and the like
+    refused_at_root: tuple[str, ...] = ()
+    # Changes one schema object in place, and says how. It is told if that is the root, and if the
+    # schema is the provider's own.
+    weaken_node: Callable[[Shape, bool, bool], Iterable[str]] = lambda node, is_root, own: ()
+    strict_tools: float = 0  # the most in one request
+    same_strict_mode: tuple[str, ...] = ()  # origins whose `strict` it takes as it is
 
 
-class Draft(Struct, frozen=True, kw_only=True):
+class FittedRequest(Struct, frozen=True, kw_only=True):
     """A transcript that obeys the target's rules and holds nothing foreign, ready to write.
 
     `settings` is in the target's own spelling, and has only what the endpoint takes.
@@ -73,22 +104,75 @@ class Draft(Struct, frozen=True, kw_only=True):
     vertex: bool = False
 
 
-class Format(Struct, frozen=True, kw_only=True):
-    """One provider's request.
+class SignedIds(Struct, frozen=True):
+    """A signature that gateways keep in a call's id, after `mark`, and need back whole."""
 
-    `count` is None where no endpoint counts tokens, and `counted` lists that endpoint's settings
-    if it takes only some. `uncounted` are those among the others that add to the prompt.
-    `thinking` is the path of a setting that makes thinking mandatory.
-    """
+    mark: str
+    model: str  # what the name of a model that takes it contains
+    cause: str  # why other models do not get it
 
+
+class Habits(Struct, frozen=True):
+    """A provider's habits. Gateways mix them, so each counts in a request of any provider."""
+
+    frames: tuple[str, ...] = ()  # under these, another body holds the request
+    stored: tuple[str, ...] = ()  # settings that say the earlier turns are on the server
+    references: tuple[str, ...] = ()  # kinds of item that stand for one on the server
+    naming_tools: tuple[str, ...] = ()  # settings that may hold the names of tools
+    # Members that say only what goes without saying, so that leaving them out loses nothing.
+    implied: tuple[bytes, ...] = ()
+    switches: tuple[str, ...] = ()  # fields that turn something on even when they are empty
+    undivided: tuple[str, ...] = ()  # objects that a diagnostic names as one field
+    signed_ids: tuple[SignedIds, ...] = ()
+    # Given all the objects in an `openapi` schema: why it cannot be sent in that dialect.
+    openapi_misfits: tuple[Callable[[list[Any]], str | None], ...] = ()
+
+
+class Sample(Struct, frozen=True):
+    """A request that has `messages`, opened to see whose it is."""
+
+    body: Fields
+    tools: list[Fields]
+    messages: list[Fields]
+    blocks: list[Fields]
+
+
+class Evidence(IntEnum):
+    """How strongly a request with `messages` points to a provider. The strongest decides."""
+
+    NONE = 0
+    # Plain text means the same to several providers. Only the settings' owner is at stake.
+    DEFAULT = 1
+    MODEL = 2
+    USUAL_SETTINGS = 3
+    OWN_SETTINGS = 4
+    # Gateways mix one provider's content blocks into another's messages, so tools count for more.
+    CONTENT = 5
+    TOOLS = 6
+
+
+class RequestFormat(Struct, frozen=True, kw_only=True):
+    """One provider's request: how it is recognized, read and written."""
+
+    # Whether the key under which a body holds its conversation settles that it is this provider's.
+    owns_body: Callable[[Fields], bool] = lambda body: False
+    evidence: Callable[[Sample], Evidence] = lambda sample: Evidence.NONE
+    # That key, for a bare array of turns that can only be this provider's.
+    list_key: Callable[[list[Fields]], str | None] = lambda items: None
+    # The request inside a body that no key in `frames` opens.
+    unframe: Callable[[Fields], Fields | None] = lambda body: None
     read: Callable[[Fields], Transcript]
+    habits: Habits = Habits()
+
     rules: Callable[[str], Rules]
+    # The origin whose entries it takes back as they are, if that is not always its own name.
+    home: Callable[[Transcript], str | None] | None = None
     settings: Mapping[str, Setting]
-    generate: Callable[[Draft], Shape]
-    count: Callable[[Draft], Shape] | None
-    counted: frozenset[str] | None = None
-    uncounted: frozenset[str] = frozenset()
-    thinking: str | None = None
+    thinking: str | None = None  # the path of a setting that makes thinking mandatory
+    generate: Callable[[FittedRequest], Shape]
+    count: Callable[[FittedRequest], Shape] | None  # None where no endpoint counts tokens
+    counted: frozenset[str] | None = None  # that endpoint's settings, if it takes only some
+    uncounted: frozenset[str] = frozenset()  # those among the others that add to the prompt
 
 
 def take_role(message: Fields, roles: Mapping[str, Role]) -> Role:
@@ -96,6 +180,24 @@ def take_role(message: Fields, roles: Mapping[str, Role]) -> Role:
     if name not in roles:
         raise message.error("role", f"expected one of {', '.join(filter(None, roles))}")
     return roles[name]
+
+
+def read_content(
+    holder: Fields, key: str, origin: str, read_part: PartReader
+) -> tuple[Text | Media | Native, ...]:
+    """Content that is a string or an array of parts."""
+    if holder.peek(key):
+        return (Text(holder.text(key), origin=origin),)
+    return tuple(map(read_part, holder.objects(key)))
+
+
+def read_output(
+    holder: Fields, key: str, origin: str, read_part: PartReader
+) -> tuple[Content, ...]:
+    """A result's content, for which clients also send any other JSON value."""
+    if holder.kind(key) not in '"[' and (value := holder.take_raw(key)):
+        return (Data(value, origin=origin),)
+    return read_content(holder, key, origin, read_part)
 
 
 def native(block: Fields, origin: str, kind: str | None, text: str | None = None) -> Native:

@@ -61,13 +61,6 @@ def type_of(media: Media) -> str | None:
     return media.media_type or MEDIA_TYPES.get("jpeg" if extension == "jpg" else extension)
 
 
-def file_name(media: Media, dialect: str) -> str | None:
-    """OpenAI wants a name with a file's data."""
-    if media.name or media.origin == dialect or media.url:
-        return media.name
-    return f"document.{EXTENSIONS.get(media.media_type or '', 'bin')}"
-
-
 def standard_base64(data: str) -> str:
     """Gemini also takes the URL-safe alphabet, without padding. Nobody else does."""
     return data.replace("-", "+").replace("_", "/") + "=" * (-len(data) % 4)

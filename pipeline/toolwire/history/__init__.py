@@ -1,11 +1,22 @@
-"""A conversation from any provider, as a request for any other."""
+"""A conversation from any provider, as a request for any other.
 
-from toolwire.history.appending import append_call, append_result, append_text, append_turn
+`transcripts` makes a transcript. `projection` fits its `tools`, does the `pairing` of calls with
+results, fits its `turns` and `settings`, and hands it to the target's writer. No step knows a
+provider: each asks the target's `Rules`, which it finds in the `context`.
+"""
+
 from toolwire.history.projection import Projection, project
-from toolwire.history.reading import encode_transcript, read_transcript
-from toolwire_codecs.requests.arguments import Arguments
+from toolwire.history.transcripts import (
+    append_call,
+    append_result,
+    append_text,
+    append_turn,
+    encode_transcript,
+    read_transcript,
+)
 from toolwire_codecs.requests.fields import HistoryError
 from toolwire_codecs.requests.transcript import (
+    Arguments,
     Call,
     Data,
     Media,

@@ -6,29 +6,17 @@ from typing import NamedTuple, TypeVar
 from msgspec import Raw, structs
 
 from toolwire_codecs.findings import Diagnostic, shorten
+from toolwire_codecs.json.values import encode
+from toolwire_codecs.providers import REQUEST_FORMATS
 from toolwire_codecs.requests.fields import NOTHING, is_blank, members, opening
-from toolwire_codecs.requests.formats import RequestTarget, Rules
+from toolwire_codecs.requests.formats import Rules
 from toolwire_codecs.requests.transcript import Entry, Turn
+from toolwire_codecs.shapes import merged
+from toolwire_codecs.targets import RequestTarget
 
 E = TypeVar("E", bound=Entry)
 
-# Fields that say only what goes without saying, so that leaving them out loses nothing.
-_IMPLIED = {
-    "type": (
-        *(b'"message"', b'"input_text"', b'"output_text"', b'"custom"'),
-        *(b'"function_call_output"', b'"custom_tool_call_output"'),
-    ),
-    "role": (b'"user"', b'"system"'),
-    "status": (b'"completed"', b'"success"'),
-    "detail": (b'"auto"',),
-    "caller": (b'{"type":"direct"}',),
-    "responseModalities": (b'["TEXT"]',),
-    "n": (b"1",),
-    "candidateCount": (b"1",),
-    **dict.fromkeys(("is_error", "thought", "defer_loading", "prefix", "logprobs"), (b"false",)),
-}
-# Fields that turn something on by being there, even when empty.
-_SWITCHES = ("web_search_options",)
+HABITS = merged([form.habits for form in REQUEST_FORMATS.values()])
 
 
 class Placed(NamedTuple):
@@ -68,11 +56,11 @@ def meaningful_fields(extra: Raw, levels: int = 2) -> list[str]:
     """The dotted names of the fields whose loss someone could notice."""
     names = []
     for key, raw in members(extra).items():
-        if key in _SWITCHES and raw == NOTHING:
+        if key in HABITS.switches and raw == NOTHING:
             names.append(key)
-        elif is_blank(raw) or key == "index" or (key in _IMPLIED and bytes(raw) in _IMPLIED[key]):
+        elif is_blank(raw) or key == "index" or encode({key: raw})[1:-1] in HABITS.implied:
             continue
-        elif opening(raw) == "{" and levels > 1 and key != "cache_control":
+        elif opening(raw) == "{" and levels > 1 and key not in HABITS.undivided:
             names += [f"{key}.{name}" for name in meaningful_fields(raw, levels - 1)]
         else:
             names.append(key)

@@ -8,16 +8,32 @@ result that comes later still is kept as text where it came, so that earlier tur
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from msgspec import Raw, structs
 
-from toolwire.history.context import Context, Placed
-from toolwire.history.naming import CallIds, ToolNames
-from toolwire.history.results import as_parts, within_limit
+from toolwire.history.context import HABITS, Context, Placed
+from toolwire.history.tools import ToolNames
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests.fields import members
-from toolwire_codecs.requests.transcript import Call, Native, Part, Result, Text, Turn
+from toolwire_codecs.requests.formats import as_text, joined_text
+from toolwire_codecs.requests.media import decoded_text
+from toolwire_codecs.requests.transcript import (
+    Call,
+    Content,
+    Data,
+    Media,
+    Native,
+    Part,
+    Result,
+    Text,
+    Turn,
+)
+from toolwire_codecs.targets import OPTIONAL_IDS, legal_id
 
-MISSING_RESULT = "Error: no result was recorded for this call. It may or may not have run."
+_MISSING_RESULT = "Error: no result was recorded for this call. It may or may not have run."
+SMALLEST_RESULT_LIMIT = 200
+_PREVIEW_CHARACTERS = 2000
 
 
 @dataclass(eq=False)
@@ -94,24 +110,23 @@ class Pairing:
                 if interrupted:
                     message = f"the result of {pair.call.name} is moved up to follow its call"
                     context.report("result_moved", path, message)
-                answers[pair] = self._addressed(within_limit(part, path, context), pair, path)
+                answers[pair] = self._addressed(_within_limit(part, path, context), pair, path)
         for pair in pairs:
             if self._runs_on(pair):
                 self._running[pair.call.id] = pair.wire.id
             elif pair.result is None:
                 message = f"the call of {pair.call.name} has no result, so it gets an error result"
                 context.report("missing_result", pair.path, message)
-                missing = Result("", (Text(MISSING_RESULT),), context.rules.error_flag)
+                missing = Result("", (Text(_MISSING_RESULT),), context.rules.error_flag)
                 answers[pair] = self._addressed(missing, pair, pair.path)
-        # Gemini may have nothing but their order to pair them by.
-        order = pairs if context.target == "gemini" else answers
+        order = pairs if context.rules.pairs_by_order else answers
         return tuple(answers[pair] for pair in order)
 
     def _addressed(self, result: Result, pair: _Pair, path: str) -> Result:
         if result.call_id and result.call_id != pair.call.id:
             message = f"the id {result.call_id!r} is left out, as the result's call has none"
             self._context.report("id_changed", path, message)
-        name = pair.wire.name if self._context.target == "gemini" else result.name
+        name = pair.wire.name if self._context.rules.pairs_by_order else result.name
         extra = self._names.renamed(result.extra, "name")
         return structs.replace(result, call_id=pair.wire.id, name=name, extra=extra)
 
@@ -119,8 +134,7 @@ class Pairing:
         """Whether the provider itself marked the call as one that finishes in a later turn."""
         owns = self._context.owns
         if pair.result is None:
-            responses = owns(pair.call) and self._context.target == "openai-responses"
-            return responses and members(pair.call.extra).get("async") == Raw(b"true")
+            return owns(pair.call) and self._context.rules.runs_on(pair.call)
         return owns(pair.result) and members(pair.result.extra).get("status") == Raw(b'"running"')
 
     def _others(self, reply: Placed, index: int, matched: dict[_Spot, _Pair]) -> tuple[Part, ...]:
@@ -129,14 +143,14 @@ class Pairing:
             if not isinstance(part, Result):
                 parts.append(part)
             elif (index, position) not in matched:
-                result = within_limit(part, reply.path, context)
+                result = _within_limit(part, reply.path, context)
                 if part.call_id in self._running or self._held_elsewhere:
                     call_id = self._running.get(part.call_id, part.call_id)
                     parts.append(structs.replace(result, call_id=call_id))
                     continue
                 message = f"no open call matches {part.call_id or part.name!r}; it is kept as text"
                 context.report("orphan_result", reply.path, message)
-                parts += as_parts(result)
+                parts += _as_parts(result)
         return tuple(parts)
 
     def _stays_whole(self, first: Turn, matched: dict[_Spot, _Pair]) -> bool:
@@ -189,4 +203,80 @@ def _results_in(turn: Turn) -> tuple[Part, ...] | None:
 
 
 def _is_reference(part: Part) -> bool:
-    return isinstance(part, Native) and part.kind == "item_reference"
+    return isinstance(part, Native) and part.kind in HABITS.references
+
+
+class CallIds:
+    """Gives each call of a conversation, in order, its id in the request."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._taken: set[str] = set()
+        self._calls = 0
+        self.originals: dict[str, str] = {}
+
+    def assign(self, call: Call, path: str) -> str:
+        self._calls += 1
+        context, target = self._context, self._context.target
+        made_up = call.envelope is not None and call.id == f"call_{call.envelope[:24]}"
+        rules, own = context.rules, context.owns(call)
+        if (made_up or not call.id) and own and rules.pairs_by_order:
+            return ""
+        signed = next((each for each in HABITS.signed_ids if each.mark in call.id), None)
+        bare, _, signature = call.id.partition(signed.mark) if signed else (call.id, "", "")
+        cause = f"{target} does not take it"
+        if signed and signature:
+            if own and rules.signed_ids and signed.model in context.model.lower():
+                wire = call.id
+            else:
+                wire, cause = legal_id(bare or f"call_{self._calls}", target), signed.cause
+        elif own and rules.own_ids and rules.own_ids.fullmatch(call.id):
+            wire = call.id
+        else:
+            wire = legal_id(call.id or f"call_{self._calls}", target)
+        suffix = count(self._calls)
+        while wire in self._taken:
+            wire = legal_id(f"{bare or 'call'}_{next(suffix)}", target)
+            cause = "an earlier call has it"
+        self._taken.add(wire)
+        if call.id and wire != call.id:
+            self.originals[wire] = call.id
+            context.report("id_changed", path, f"the id {call.id!r} is sent as {wire!r}: {cause}")
+        elif not call.id and call.origin not in OPTIONAL_IDS:
+            context.report("id_changed", path, f"a call without an id is sent as {wire!r}")
+        return wire
+
+
+def _within_limit(result: Result, path: str, context: Context) -> Result:
+    """The result, or a JSON stand-in for its text. Only what is sent as text is counted."""
+    words = [_words(part, context) for part in result.content]
+    text, limit = "\n".join(each for each in words if each is not None), context.max_result_bytes
+    size = len(text.encode())
+    if size <= limit:
+        return result
+    facts = {"error": "result_too_large", "size": size, "limit": limit}
+    preview = text[:_PREVIEW_CHARACTERS]
+    while len(stand_in := encode(facts | {"preview": preview})) > limit:
+        preview = preview[: len(preview) * 3 // 4]
+    message = f"a result of {size:,} bytes is over the limit of {limit:,}; a preview is sent"
+    context.report("result_too_large", path, message)
+    kept = (part for part, each in zip(result.content, words, strict=True) if each is None)
+    return structs.replace(result, content=(Text(stand_in.decode()), *kept))
+
+
+def _as_parts(orphan: Result) -> list[Part]:
+    """A result without a call, as part of a user's message."""
+    label = " ".join(filter(None, (orphan.name, orphan.call_id)))
+    heading = f"[{'Error from' if orphan.is_error else 'Result of'} an earlier tool call {label}"
+    attachments = [part for part in orphan.content if isinstance(part, Media | Native)]
+    return [Text(f"{heading.rstrip()}]\n{joined_text(orphan.content)}"), *attachments]
+
+
+def _words(part: Content, context: Context) -> str | None:
+    if isinstance(part, Text | Data):
+        return as_text(part)
+    if context.owns(part):
+        return None
+    if isinstance(part, Native):
+        return part.text
+    return None if context.rules.takes_media(part) else decoded_text(part)

@@ -1,29 +1,22 @@
 """A transcript as one provider's request."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct, structs
 
-from toolwire.history.content import fit_turn
-from toolwire.history.context import Context, Placed
-from toolwire.history.documents import clear_errors
-from toolwire.history.namespaces import qualify_shared_names
-from toolwire.history.naming import ToolNames
-from toolwire.history.ordering import lift_system, order_turns
-from toolwire.history.pairing import Pairing
-from toolwire.history.results import SMALLEST_RESULT_LIMIT
+from toolwire.history.context import HABITS, Context, Placed
+from toolwire.history.pairing import SMALLEST_RESULT_LIMIT, Pairing
 from toolwire.history.settings import fit_settings
-from toolwire.history.tools import fit_tools
+from toolwire.history.tools import ToolNames, fit_tools, qualify_shared_names
+from toolwire.history.turns import fit_turn, lift_system, order_turns
 from toolwire_codecs.findings import Diagnostic
 from toolwire_codecs.json.values import encode
-from toolwire_codecs.requests.fields import Fields, HistoryError
-from toolwire_codecs.requests.formats import Draft, RequestTarget
-from toolwire_codecs.requests.registry import FORMATS
+from toolwire_codecs.providers import REQUEST_FORMATS
+from toolwire_codecs.requests.fields import Fields, HistoryError, clear_errors
+from toolwire_codecs.requests.formats import FittedRequest
 from toolwire_codecs.requests.transcript import Tool, Transcript
-
-_MISTRAL_MODEL = re.compile(r"(open-)?(mi[sx]|magis|minis|codes|devs|pix|vox)tral-")
+from toolwire_codecs.targets import RequestTarget
 
 
 class Projection(Struct, frozen=True):
@@ -57,18 +50,19 @@ def project(
 ) -> Projection:
     """The body that asks `model` at `target` to go on or, with `count`, to count the tokens.
 
-    `max_tokens` replaces the transcript's limit on the reply. `vertex` gives Vertex's form of
-    Gemini's counting body. Raises `HistoryError`.
+    `max_tokens` replaces the transcript's limit on the reply. `gemini_ids` and `vertex` are
+    passed to the target's writer, and match the flags of `toolwire project`. Raises `HistoryError`.
     """
-    if target not in FORMATS:
-        raise HistoryError(f"unknown target {target!r}; use one of {', '.join(FORMATS)}")
-    form = FORMATS[target]
+    if target not in REQUEST_FORMATS:
+        raise HistoryError(f"unknown target {target!r}; use one of {', '.join(REQUEST_FORMATS)}")
+    form = REQUEST_FORMATS[target]
     write = form.count if count else form.generate
     if write is None:
         raise HistoryError(f"{target} has no endpoint that counts tokens")
     if max_result_bytes < SMALLEST_RESULT_LIMIT:
         raise HistoryError(f"max_result_bytes must be at least {SMALLEST_RESULT_LIMIT}")
-    context = Context(target, model, form.rules(model), _home(transcript, target), max_result_bytes)
+    home = form.home(transcript) if form.home else target
+    context = Context(target, model, form.rules(model), home, max_result_bytes)
     context.diagnostics += transcript.diagnostics
     with clear_errors():
         transcript = qualify_shared_names(transcript, context)
@@ -76,10 +70,10 @@ def project(
         tools, choice = fit_tools(transcript, context, names, catalog)
         pairing = Pairing(context, names, held_elsewhere=_held_elsewhere(transcript, context))
         fitted = _fit_turns(transcript, context, pairing)
-        settings = names.renamed(transcript.extra, "tool_choice", "toolConfig")
+        settings = names.renamed(transcript.extra, *HABITS.naming_tools)
         fitted = structs.replace(fitted, tools=tools, tool_choice=choice, extra=settings)
         body = write(
-            Draft(
+            FittedRequest(
                 transcript=fitted,
                 model=model,
                 settings=fit_settings(fitted, context, max_tokens=max_tokens, count=count),
@@ -91,17 +85,9 @@ def project(
     return Projection(body, tuple(context.diagnostics), names.originals, pairing.ids.originals)
 
 
-def _home(transcript: Transcript, target: str) -> str | None:
-    """Mistral speaks Chat, but refuses the fields of every other server that does."""
-    if target != "mistral":
-        return target
-    return "openai-chat" if _MISTRAL_MODEL.match(transcript.model or "") else None
-
-
 def _held_elsewhere(transcript: Transcript, context: Context) -> bool:
     settings = Fields(transcript.extra)
-    stored = ("previous_response_id", "conversation", "cachedContent")
-    return context.owns(transcript) and any(key in settings for key in stored)
+    return context.owns(transcript) and any(key in settings for key in HABITS.stored)
 
 
 def _fit_turns(transcript: Transcript, context: Context, pairing: Pairing) -> Transcript:

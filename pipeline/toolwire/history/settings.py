@@ -7,11 +7,11 @@ import msgspec
 from msgspec import Raw
 
 from toolwire.history.context import Context, meaningful_fields
-from toolwire.history.ordering import holds_results
+from toolwire.history.turns import holds_results
 from toolwire_codecs.json.values import encode
+from toolwire_codecs.providers import REQUEST_FORMATS
 from toolwire_codecs.requests.fields import Fields, attach, opening
-from toolwire_codecs.requests.formats import Format, Setting
-from toolwire_codecs.requests.registry import FORMATS
+from toolwire_codecs.requests.formats import RequestFormat, Setting
 from toolwire_codecs.requests.transcript import Reasoning, Transcript, Turn
 from toolwire_codecs.shapes import Shape
 
@@ -24,7 +24,7 @@ def fit_settings(
     transcript: Transcript, context: Context, *, max_tokens: int | None, count: bool
 ) -> Raw:
     """The settings of a transcript whose turns and tools fit the target already."""
-    target, given = FORMATS[context.target], Fields(transcript.extra)
+    target, given = REQUEST_FORMATS[context.target], Fields(transcript.extra)
     built: Shape = {}
     if context.owns(transcript):
         _drop_thinking(given, target, transcript.turns, context)
@@ -49,14 +49,16 @@ def fit_settings(
 
 
 def _common(given: Fields, origin: str) -> Iterator[tuple[str, Raw]]:
-    for name, setting in FORMATS[origin].settings.items() if origin in FORMATS else ():
+    for name, setting in (
+        REQUEST_FORMATS[origin].settings.items() if origin in REQUEST_FORMATS else ()
+    ):
         value = next(filter(None, (_take(given, path) for path in setting.paths)), None)
         if value is not None:
             yield name, _flipped(value) if setting.negated else value
 
 
 def _carry(name: str, value: Raw, built: Shape, transcript: Transcript, context: Context) -> None:
-    setting, choice = FORMATS[context.target].settings.get(name), transcript.tool_choice
+    setting, choice = REQUEST_FORMATS[context.target].settings.get(name), transcript.tool_choice
     if name == "stop" and opening(value) == '"':
         value = Raw(encode([value]))
     if value == Raw(b"[]") or (setting is None and value == _DEFAULTS.get(name)):
@@ -69,8 +71,6 @@ def _carry(name: str, value: Raw, built: Shape, transcript: Transcript, context:
         cause = f"{context.target} does not take this value"
     else:
         _put(built, setting.paths[0], _flipped(value) if setting.negated else value)
-        if "tool_choice" in built and choice is None:
-            built["tool_choice"]["type"] = "auto"
         return
     context.report("setting_dropped", f"/settings/{name}", f"{name} is left out: {cause}")
 
@@ -86,8 +86,10 @@ def _in_bounds(value: Raw, setting: Setting) -> bool:
     return setting.least <= size <= setting.most
 
 
-def _drop_thinking(given: Fields, target: Format, turns: Sequence[Turn], context: Context) -> None:
-    """With manual thinking on, Claude refuses an open tool turn that does not begin with it."""
+def _drop_thinking(
+    given: Fields, target: RequestFormat, turns: Sequence[Turn], context: Context
+) -> None:
+    """Where thinking is mandatory, an open tool turn that does not begin with it is refused."""
     if target.thinking is None or not turns or not holds_results(turns[-1]):
         return
     *parents, key = target.thinking.split(".")

@@ -1,25 +1,117 @@
-"""Tool definitions and the tool choice, as the target takes them."""
+"""Tools as the target takes them: their names, their schemas, and the choice among them."""
 
-from collections.abc import Mapping
-from functools import partial
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from itertools import count
 from typing import Any
 
+import msgspec
 from msgspec import Raw, structs
 
-from toolwire.history.context import Context
-from toolwire.history.naming import ToolNames
-from toolwire.history.weakening import fits_openapi, fits_strict_mode, weaken
-from toolwire.schemas import TypeRefError, expand_type_refs, read_schema
-from toolwire.schemas.documents import MAX_SCHEMA_DEPTH
+from toolwire.history.context import HABITS, Context
+from toolwire.schemas import (
+    MARKER,
+    MAX_SCHEMA_DEPTH,
+    TypeRefError,
+    expand_type_refs,
+    read_schema,
+    ref_resolver,
+)
+from toolwire.schemas.subschemas import subschemas
 from toolwire_codecs.findings import Fault
 from toolwire_codecs.json.values import decode, encode, same_value
-from toolwire_codecs.requests.fields import NOTHING, HistoryError
-from toolwire_codecs.requests.transcript import Native, Tool, ToolChoice, Transcript
+from toolwire_codecs.requests.fields import NOTHING, Fields, HistoryError, members
+from toolwire_codecs.requests.formats import Rules
+from toolwire_codecs.requests.transcript import Call, Native, Part, Tool, ToolChoice, Transcript
+from toolwire_codecs.shapes import Shape, as_list, properties_of, required_in, types_of
+from toolwire_codecs.targets import legal_name
 
 _NO_ARGUMENTS = Raw(b'{"type":"object","properties":{}}')
 _FREE_TEXT = Raw(b'{"type":"object","properties":{"_raw":{"type":"string"}},"required":["_raw"]}')
-_OPENAI = ("openai-chat", "openai-responses")
-_MOST_STRICT_TOOLS = 20  # in one request to Anthropic
+_COMBINATORS = ("allOf", "anyOf", "oneOf")
+_DEFINITIONS = ("$defs", "definitions")
+_MOST_BRANCHES = 1000
+_STRICT_KEYWORDS = frozenset(
+    "type properties required additionalProperties items enum description title".split()  # noqa: SIM905
+)
+_JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*"')
+
+
+class ToolNames:
+    """Gives each tool its name in the request. Defined tools choose first."""
+
+    def __init__(self, context: Context, defined: Iterable[str]) -> None:
+        self._context = context
+        self._wire = {name: name for name in defined if legal_name(name, context.target) == name}
+        self._taken = set(self._wire)
+        self.originals: dict[str, str] = {}
+
+    def assign(self, name: str, path: str) -> str:
+        if name in self._wire:
+            return self._wire[name]
+        target = self._context.target
+        wire = legal_name(name, target)
+        if wire != name:
+            attempt = count(2)
+            while wire in self._taken:
+                wire = legal_name(f"{name} {next(attempt)}", target)
+            self.originals[wire] = name
+            message = f"the name {name!r} is sent as {wire!r}: {target} does not take it"
+            self._context.report("name_changed", path, message)
+        self._wire[name] = wire
+        self._taken.add(wire)
+        return wire
+
+    def renamed(self, fields: Raw, *keys: str) -> Raw:
+        """A provider's own fields, with stand-ins for the names that those under `keys` hold."""
+        if not self.originals or fields is NOTHING:
+            return fields
+        given = members(fields)
+        for key in given.keys() & keys:
+            given[key] = Raw(_JSON_STRING.sub(self._stand_in, bytes(given[key])))
+        return Raw(encode(given))
+
+    def _stand_in(self, string: re.Match[bytes]) -> bytes:
+        name = msgspec.json.decode(string[0], type=str)
+        return encode(self._wire[name]) if name in self._wire else string[0]
+
+
+def qualify_shared_names(transcript: Transcript, context: Context) -> Transcript:
+    """Call a tool `namespace.name`, in its calls too, if another namespace has the same name."""
+    defined = {_identity(tool) for tool in transcript.tools if isinstance(tool, Tool)}
+    uses = Counter(name for _, name in defined)
+    qualified: dict[tuple[str, str], str] = {}
+    tools = list(transcript.tools)
+    for index, tool in enumerate(tools):
+        if not isinstance(tool, Tool) or context.owns(tool):
+            continue
+        namespace, name = _identity(tool)
+        if namespace and uses[name] > 1:
+            qualified[namespace, name] = full = f"{namespace}.{name}"
+            tools[index] = structs.replace(tool, name=full)
+            message = f"several tools are named {name!r}, so this one becomes {full!r}"
+            context.report("name_changed", f"/tools/{index}", message)
+    if not qualified:
+        return transcript
+
+    def qualify(part: Part) -> Part:
+        if not isinstance(part, Call):
+            return part
+        identity = (_text(part.extra, "namespace"), part.name)
+        return structs.replace(part, name=qualified.get(identity, part.name))
+
+    turns = (structs.replace(t, parts=tuple(map(qualify, t.parts))) for t in transcript.turns)
+    return structs.replace(transcript, tools=tuple(tools), turns=tuple(turns))
+
+
+def _identity(tool: Tool) -> tuple[str, str]:
+    return _text(tool.namespace, "name"), tool.name
+
+
+def _text(fields: Raw, key: str) -> str:
+    return Fields(fields).peek(key) or ""
 
 
 def fit_tools(
@@ -60,7 +152,7 @@ def _fit_schema(tool: Tool, path: str, context: Context, catalog: Mapping[str, A
         context.report("schema_weakened", path, message)
         return structs.replace(tool, free_text=False, schema=_FREE_TEXT)
     if tool.schema == NOTHING:
-        optional = own and context.target not in ("anthropic", "bedrock-converse")
+        optional = own and not context.rules.needs_schema
         return tool if optional else structs.replace(tool, schema=_NO_ARGUMENTS, openapi=False)
     decoded = decode(bytes(tool.schema).decode(), MAX_SCHEMA_DEPTH)
     if isinstance(decoded, Fault):
@@ -69,11 +161,12 @@ def _fit_schema(tool: Tool, path: str, context: Context, catalog: Mapping[str, A
         raise HistoryError(f"{path}: the schema of {tool.name!r:.100} {cause}")
     schema = decoded.value
     if tool.openapi:
-        if own and fits_openapi(schema):
-            return tool
         if own:
-            message = f"{tool.name} has keywords that only parametersJsonSchema takes, and uses it"
-            context.report("schema_moved", f"{path}/schema", message)
+            nodes = list(_nodes(schema)) if isinstance(schema, dict) else [schema]
+            misfit = next(filter(None, (check(nodes) for check in HABITS.openapi_misfits)), None)
+            if misfit is None:
+                return tool
+            context.report("schema_moved", f"{path}/schema", f"{tool.name} {misfit}")
         schema = read_schema({"parameters": schema}, openapi=True)
     try:
         expansion = expand_type_refs(schema, catalog)
@@ -81,36 +174,48 @@ def _fit_schema(tool: Tool, path: str, context: Context, catalog: Mapping[str, A
         raise HistoryError(f"{path}: the schema of {tool.name!r:.100}: {error}") from None
     for warning in expansion.warnings:
         context.report(warning.code, f"{path}/schema{warning.path}", warning.message)
-    note = partial(_note_weakening, context, path, tool.name)
-    schema = weaken(expansion.schema, context.target, context.model, note, own=own)
+    schema, changes = _weaken(expansion.schema, context.rules, own=own)
+    for change in dict.fromkeys(changes):
+        context.report("schema_weakened", f"{path}/schema", f"{tool.name}: {change}")
     unchanged = same_value(schema, decoded.value)
-    if tool.strict and not unchanged and not fits_strict_mode(schema):
+    if tool.strict and not unchanged and not _fits_strict_mode(schema):
         context.report("strict_dropped", path, f"the changed schema of {tool.name} is not strict")
         tool = structs.replace(tool, strict=False)
     raw = tool.schema if unchanged else Raw(encode(schema))
     return structs.replace(tool, schema=raw, openapi=False)
 
 
-def _note_weakening(context: Context, path: str, name: str, change: str) -> None:
-    context.report("schema_weakened", f"{path}/schema", f"{name}: {change}")
-
-
 def _fit_strict(tool: Tool, strict_tools: int, path: str, context: Context) -> Tool:
     """Each provider's strict mode takes its own subset of schemas, and refuses the rest."""
-    target = context.target
-    if context.owns(tool) or (tool.origin in _OPENAI and target in _OPENAI):
+    if context.owns(tool) or tool.origin in context.rules.same_strict_mode:
         return tool
     if not tool.strict:
         return structs.replace(tool, strict=None)
     decoded = decode(bytes(tool.schema).decode(), MAX_SCHEMA_DEPTH)
-    has_mode = target in (*_OPENAI, "mistral") or (
-        target == "anthropic" and strict_tools < _MOST_STRICT_TOOLS
-    )
-    if has_mode and not isinstance(decoded, Fault) and fits_strict_mode(decoded.value):
+    has_mode = strict_tools < context.rules.strict_tools
+    if has_mode and not isinstance(decoded, Fault) and _fits_strict_mode(decoded.value):
         return tool
-    message = f"{target} will not hold the model to the schema of {tool.name}"
+    message = f"{context.target} will not hold the model to the schema of {tool.name}"
     context.report("strict_dropped", path, message)
     return structs.replace(tool, strict=None)
+
+
+def _fits_strict_mode(schema: Any) -> bool:
+    """Whether a schema keeps to the little that every provider's strict mode takes."""
+    level, seen = [schema], 0
+    for _ in range(10):
+        for node in level:
+            if not isinstance(node, dict) or not node.keys() <= _STRICT_KEYWORDS:
+                return False
+            closed = node.get("additionalProperties") is False
+            complete = required_in(node) == set(properties_of(node))
+            if not isinstance(node.get("type"), str) or (
+                node["type"] == "object" and not (closed and complete)
+            ):
+                return False
+            seen += 1 + len(as_list(node.get("enum")))
+        level = [child for node in level for child in subschemas(node)]
+    return not level and seen <= 1000
 
 
 def _fit_choice(
@@ -128,3 +233,107 @@ def _fit_choice(
         message = "the tool choice is left out, as no tool that it could mean is sent"
         context.report("setting_dropped", "/tool_choice", message)
     return None
+
+
+# Weakening: loosen a schema just enough for the target to take it. It then lets through calls that
+# the original refuses, so they must still be validated against the original. These functions change
+# their own copy of a schema in place.
+
+
+def _weaken(schema: Any, rules: Rules, *, own: bool) -> tuple[Shape, list[str]]:
+    """The schema, and what was changed. `own` says that it came from the target."""
+    changes: list[str] = []
+    root = _object_root(schema, rules, changes, own=own)
+    for node in _nodes(root):
+        for keyword in [key for key in node if key.startswith("x-ag-") and key != MARKER]:
+            del node[keyword]
+            changes.append("private x-ag- keywords are left out")
+        changes += rules.weaken_node(node, node is root, own)
+    return root, changes
+
+
+def _object_root(schema: Any, rules: Rules, changes: list[str], *, own: bool) -> Shape:
+    if not isinstance(schema, dict):
+        changes.append("the schema is no JSON object, so any arguments are allowed")
+        return {"type": "object", "properties": {}}
+    if "type" in schema and "object" not in types_of(schema):
+        changes.append("its arguments are no object, so the schema goes under _raw")
+        return _wrapped(schema)
+    referring = "$ref" in schema and not (own and "type" in schema)
+    if not rules.root_branches and (referring or schema.keys() & _COMBINATORS):
+        changes.append("the branches at its root are merged into one object")
+        schema = _flattened(schema)
+    for keyword in rules.refused_at_root:
+        if keyword in schema:
+            del schema[keyword]
+            changes.append(f"{keyword} is left out at its root")
+    if schema.get("type") != "object":
+        changes.append("its root is given the type object")
+    return {**schema, "type": "object"}
+
+
+def _wrapped(schema: Shape) -> Shape:
+    for node in _nodes(schema):
+        ref = node.get("$ref")
+        if isinstance(ref, str) and re.match(r"#($|/(?!\$defs/|definitions/))", ref):
+            node["$ref"] = "#/properties/_raw" + ref[1:]
+    outer = {key: schema.pop(key) for key in (*_DEFINITIONS, "$schema") if key in schema}
+    return {"type": "object", "properties": {"_raw": schema}, "required": ["_raw"], **outer}
+
+
+def _flattened(root: Shape) -> Shape:
+    properties, required = _Branches(root).of(root)
+    flat = {key: value for key, value in root.items() if key not in (*_COMBINATORS, "$ref")}
+    flat.pop("unevaluatedProperties", None)
+    flat |= {"type": "object", "properties": deepcopy(properties)}
+    if required:
+        flat["required"] = sorted(required)
+    # What referred into a branch must still find it.
+    for node in _nodes(flat):
+        moved = re.match(r"#/(allOf|anyOf|oneOf)/", str(node.get("$ref")))
+        if moved and moved[1] in root:
+            del node["$ref"]
+    return flat
+
+
+class _Branches:
+    """The properties that a schema or its branches name, and those that are always required."""
+
+    def __init__(self, root: Shape) -> None:
+        self._referred, self._steps = ref_resolver(root), 0
+        self._open: list[int] = []
+
+    def of(self, node: Any) -> tuple[Shape, set[str]]:
+        self._steps += 1
+        if not isinstance(node, dict) or id(node) in self._open or self._steps > _MOST_BRANCHES:
+            return {}, set()
+        self._open.append(id(node))
+        properties, required = dict(properties_of(node)), required_in(node)
+        merged = [self.of(each) for each in (self._referred(node), *as_list(node.get("allOf")))]
+        merged += [self._either(as_list(node.get(key))) for key in ("anyOf", "oneOf")]
+        for named, always in merged:
+            properties |= {key: value for key, value in named.items() if key not in properties}
+            required |= always
+        self._open.pop()
+        return properties, required
+
+    def _either(self, branches: list[Any]) -> tuple[Shape, set[str]]:
+        merged = [self.of(branch) for branch in branches]
+        choices: dict[str, dict[bytes, Any]] = {}
+        for named, _ in merged:
+            for key, value in named.items():
+                choices.setdefault(key, {})[encode(value)] = value
+        properties = {
+            key: {"anyOf": list(each.values())} if len(each) > 1 else next(iter(each.values()))
+            for key, each in choices.items()
+        }
+        required = [always for _, always in merged]
+        return properties, set.intersection(*required) if required else set()
+
+
+def _nodes(root: Shape) -> Iterator[Shape]:
+    """Every schema object. One may be changed before its members are visited."""
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        pending += subschemas(node)

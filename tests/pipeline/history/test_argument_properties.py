@@ -11,7 +11,7 @@ from tests.support import request_rules as rules
 from tests.support.request_checks import exact
 from toolwire.history import Arguments, encode_transcript, project, read_transcript
 from toolwire_codecs.json.values import Decoded, decode, encode, same_value
-from toolwire_codecs.requests import arguments as arguments_module
+from toolwire_codecs.requests import transcript as transcript_module
 from toolwire_codecs.shapes import WireArguments, wire_arguments
 
 KEYS = st.sampled_from(["_raw", "$ref", "__proto__", "$serde_json::private::RawValue", "", "a"])
@@ -165,7 +165,7 @@ def reserved_key_interpreted(raw, **_):
 )
 def test_a_faulty_projection_is_caught(monkeypatch, fault, holds, text):
     holds(text)
-    monkeypatch.setattr(arguments_module, "wire_arguments", fault)
+    monkeypatch.setattr(transcript_module, "wire_arguments", fault)
     with pytest.raises(AssertionError):
         holds(text)
 

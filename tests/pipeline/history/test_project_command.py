@@ -4,16 +4,17 @@ import gzip
 import json
 import subprocess
 import sys
-from typing import get_args
+from typing import get_args, get_type_hints
 
 import pytest
 
 from tests.support.conversations import answer, calling, chat, tool, user
 from tests.support.request_checks import run
+from tests.support.request_rules import TARGETS
 from toolwire.history import encode_transcript, read_transcript
-from toolwire_codecs.requests.registry import FORMATS
+from toolwire_codecs.providers import REQUEST_FORMATS
 from toolwire_workers.cli import main
-from toolwire_workers.cli.commands.project import Target
+from toolwire_workers.cli.commands.project import Options
 
 CLEAN = json.dumps(chat(user("Olá."), calling("a"), answer("a")), ensure_ascii=False, indent=1)
 UNANSWERED = json.dumps(chat(user(), calling("a", name="red\x1b[31m")))
@@ -94,4 +95,5 @@ def test_a_failure_is_one_line_and_a_status(command, content, flags, target, sta
 
 
 def test_the_command_offers_every_format():
-    assert get_args(Target) == tuple(FORMATS)
+    offered = get_args(get_type_hints(Options)["target"])
+    assert offered == tuple(REQUEST_FORMATS) == TARGETS

@@ -1,26 +1,36 @@
-"""A request of Anthropic's, as a transcript."""
+"""A whole request to Anthropic: its reader, its writer, and what it demands."""
 
 import base64
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 from msgspec import Raw, structs
 
+from toolwire_codecs.json.values import encode
+from toolwire_codecs.providers.anthropic import NAME
+from toolwire_codecs.providers.openai_chat.request import CHAT_BLOCKS
 from toolwire_codecs.requests import media
-from toolwire_codecs.requests.arguments import Arguments
-from toolwire_codecs.requests.fields import NOTHING, Fields, attach, present
+from toolwire_codecs.requests.fields import NOTHING, Fields, attach, members, present
 from toolwire_codecs.requests.formats import (
-    Draft,
-    Format,
+    Evidence,
+    FittedRequest,
+    Habits,
+    RequestFormat,
     Rules,
+    Sample,
     Setting,
     as_text,
     call_shape,
+    calls_in,
     left_out,
     lone_text,
     native,
+    read_content,
+    read_output,
     take_role,
 )
 from toolwire_codecs.requests.transcript import (
+    Arguments,
     Call,
     Content,
     Data,
@@ -36,21 +46,31 @@ from toolwire_codecs.requests.transcript import (
     Transcript,
     Turn,
 )
-from toolwire_codecs.shapes import Shape
+from toolwire_codecs.shapes import Shape, properties_of, required_in
 
-DIALECT = "anthropic"
+TOOL_BLOCKS = ("tool_use", "tool_result", "server_tool_use")
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
+_DEFAULT_MAX_TOKENS = 4096
+_PLAIN_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_CLIENT_TOOLS = ("bash", "browser", "computer", "memory", "text_editor")
+_COUNTED = (
+    *("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config"),
+    *("cache_control", "speed", "context_management"),
+)
 
 
-def read(body: Fields) -> Transcript:
-    listed, system = body.kind("system") == "[", _read_content(body, "system")
+# Reading
+
+
+def _read(body: Fields) -> Transcript:
+    listed, system = body.kind("system") == "[", read_content(body, "system", NAME, _read_part)
     return Transcript(
         model=body.take("model", str),
-        system=Turn("system", system, listed, origin=DIALECT) if system else None,
+        system=Turn("system", system, listed, origin=NAME) if system else None,
         turns=tuple(map(_read_message, body.objects("messages"))),
         tools=tuple(map(_read_tool, body.objects("tools"))),
         tool_choice=_read_choice(body),
-        origin=DIALECT,
+        origin=NAME,
         extra=body.rest(),
     )
 
@@ -61,8 +81,8 @@ def _read_message(message: Fields) -> Turn:
     if listed:
         parts = [_read_block(block, role) for block in message.objects("content")]
     else:
-        parts = _read_content(message, "content")
-    return Turn(role, tuple(parts), listed, origin=DIALECT, extra=message.rest())
+        parts = read_content(message, "content", NAME, _read_part)
+    return Turn(role, tuple(parts), listed, origin=NAME, extra=message.rest())
 
 
 def _read_block(block: Fields, role: Role) -> Part:
@@ -75,48 +95,38 @@ def _read_block(block: Fields, role: Role) -> Part:
     if kind == "tool_use":
         arguments = Arguments.from_json(block.take_value("input"))
         call_id, name = block.text("id"), block.text("name")
-        return Call(call_id, name, arguments, origin=DIALECT, extra=block.rest())
+        return Call(call_id, name, arguments, origin=NAME, extra=block.rest())
     if kind == "tool_result":
         return _read_result(block)
     text = block.text("thinking") if kind == "thinking" else None
     signature = block.take("signature" if kind == "thinking" else "data", str)
-    return Reasoning(text, signature, origin=DIALECT, extra=block.rest())
+    return Reasoning(text, signature, origin=NAME, extra=block.rest())
 
 
 def _read_result(block: Fields) -> Result:
     is_error = block.kind("is_error") == "t" and bool(block.take("is_error", bool))
     listed = block.kind("content") == "["
-    content: tuple[Content, ...]
-    if block.kind("content") not in '"[' and (value := block.take_raw("content")):
-        content = (Data(value, origin=DIALECT),)
-    else:
-        content = _read_content(block, "content")
+    content = read_output(block, "content", NAME, _read_part)
     call_id = block.text("tool_use_id")
-    return Result(call_id, content, is_error, listed=listed, origin=DIALECT, extra=block.rest())
-
-
-def _read_content(holder: Fields, key: str) -> tuple[Text | Media | Native, ...]:
-    if holder.peek(key):
-        return (Text(holder.text(key), origin=DIALECT),)
-    return tuple(map(_read_part, holder.objects(key)))
+    return Result(call_id, content, is_error, listed=listed, origin=NAME, extra=block.rest())
 
 
 def _read_part(block: Fields) -> Text | Media | Native:
     kind = block.take("type", str)
     if kind == "text":
-        return Text(block.text("text"), origin=DIALECT, extra=block.rest())
+        return Text(block.text("text"), origin=NAME, extra=block.rest())
     if kind == "tool_reference":
-        return native(block, DIALECT, kind, f"[tool: {block.peek('tool_name')}]")
+        return native(block, NAME, kind, f"[tool: {block.peek('tool_name')}]")
     if kind == "search_result":
         lines = [block.peek("title"), block.peek("source")]
         lines += [part.peek("text") for part in block.objects("content")]
-        return native(block, DIALECT, kind, "\n".join(filter(None, lines)))
+        return native(block, NAME, kind, "\n".join(filter(None, lines)))
     if kind not in ("image", "document"):
-        return native(block, DIALECT, kind, block.peek("content") if kind == "compaction" else None)
+        return native(block, NAME, kind, block.peek("content") if kind == "compaction" else None)
     source = block.child("source")
     form = source.take("type", str)
     if form not in ("base64", "url", "text"):
-        return native(block, DIALECT, kind, left_out(kind))
+        return native(block, NAME, kind, left_out(kind))
     data = source.take("data", str)
     return Media(
         "image" if kind == "image" else "document",
@@ -124,20 +134,20 @@ def _read_part(block: Fields) -> Text | Media | Native:
         base64.b64encode((data or "").encode()).decode() if form == "text" else data,
         source.take("url", str),
         block.take("title", str),
-        origin=DIALECT,
+        origin=NAME,
         extra=block.rest(),
     )
 
 
 def _read_tool(entry: Fields) -> Tool | Native:
     if (kind := entry.peek("type")) not in (None, "custom"):
-        return native(entry, DIALECT, kind)
+        return native(entry, NAME, kind)
     return Tool(
         entry.text("name"),
         entry.take("description", str),
         entry.take_raw("input_schema") or NOTHING,
         entry.take("strict", bool),
-        origin=DIALECT,
+        origin=NAME,
         extra=entry.rest(),
     )
 
@@ -153,41 +163,36 @@ def _read_choice(body: Fields) -> ToolChoice | None:
     return ToolChoice("auto" if kind == "auto" else "none")
 
 
-DEFAULT_MAX_TOKENS = 4096
-_CLIENT_TOOLS = ("bash", "browser", "computer", "memory", "text_editor")
-_COUNTED = (
-    *("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config"),
-    *("cache_control", "speed", "context_management"),
-)
+# Writing
 
 
-def _generate(draft: Draft) -> Shape:
-    body = _write(draft)
+def _generate(request: FittedRequest) -> Shape:
+    body = _write(request)
     if body.get("max_tokens", Raw(b"null")) == Raw(b"null"):
-        body["max_tokens"] = DEFAULT_MAX_TOKENS
-        message = f"Anthropic needs max_tokens, and none was given; it is {DEFAULT_MAX_TOKENS}"
-        draft.report("setting_added", "/settings/max_tokens", message)
+        body["max_tokens"] = _DEFAULT_MAX_TOKENS
+        message = f"Anthropic needs max_tokens, and none was given; it is {_DEFAULT_MAX_TOKENS}"
+        request.report("setting_added", "/settings/max_tokens", message)
     return body
 
 
-def _count(draft: Draft) -> Shape:
+def _count(request: FittedRequest) -> Shape:
     tools = []
-    for index, tool in enumerate(draft.transcript.tools):
+    for index, tool in enumerate(request.transcript.tools):
         if isinstance(tool, Native) and not tool.kind.startswith(_CLIENT_TOOLS):
             message = f"{tool.kind} is left out: tools that Anthropic runs cannot be counted"
-            draft.report("tool_dropped", f"/tools/{index}", message)
+            request.report("tool_dropped", f"/tools/{index}", message)
         else:
             tools.append(tool)
-    transcript = structs.replace(draft.transcript, tools=tuple(tools))
-    body = _write(structs.replace(draft, transcript=transcript))
-    if draft.transcript.tools and not tools:
+    transcript = structs.replace(request.transcript, tools=tuple(tools))
+    body = _write(structs.replace(request, transcript=transcript))
+    if request.transcript.tools and not tools:
         body.pop("tool_choice", None)
     return body
 
 
-def _write(draft: Draft) -> Shape:
-    transcript = draft.transcript
-    body: Shape = {"model": draft.model}
+def _write(request: FittedRequest) -> Shape:
+    transcript = request.transcript
+    body: Shape = {"model": request.model}
     if transcript.system:
         body["system"] = _content(transcript.system)
     body["messages"] = [
@@ -198,11 +203,15 @@ def _write(draft: Draft) -> Shape:
     if choice := transcript.tool_choice:
         kind = "tool" if choice.name else "any" if choice.mode == "required" else choice.mode
         body["tool_choice"] = present(type=kind, name=choice.name)
-    return attach(body, draft.settings)
+    attach(body, request.settings)
+    if "tool_choice" in body and not choice and transcript.origin != NAME:
+        # It holds another provider's switch for parallel calls, and needs a type as well.
+        body["tool_choice"] = Raw(encode(members(body["tool_choice"]) | {"type": "auto"}))
+    return body
 
 
 def _content(turn: Turn) -> str | list[Shape]:
-    text = lone_text(turn.parts) if turn.origin == DIALECT and not turn.listed else None
+    text = lone_text(turn.parts) if turn.origin == NAME and not turn.listed else None
     return list(map(_block, turn.parts)) if text is None else text
 
 
@@ -210,7 +219,7 @@ def _block(part: Part | Content) -> Shape:
     block: Shape = {}
     match part:
         case Call():
-            return call_shape(part, "anthropic") | {"id": part.id}
+            return call_shape(part, NAME) | {"id": part.id}
         case Text() | Data():
             block = {"type": "text", "text": as_text(part)}
         case Reasoning(text=None):
@@ -218,7 +227,7 @@ def _block(part: Part | Content) -> Shape:
         case Reasoning():
             block = {"type": "thinking", "thinking": part.text, "signature": part.signature}
         case Result():
-            text = None if part.listed and part.origin == DIALECT else lone_text(part.content)
+            text = None if part.listed and part.origin == NAME else lone_text(part.content)
             block = {"type": "tool_result", "tool_use_id": part.call_id}
             content = text or list(map(_block, part.content))
             block |= present(content=content, is_error=part.is_error or None)
@@ -245,6 +254,45 @@ def _tool(tool: Tool | Native) -> Shape:
     return attach(shape, tool.extra)
 
 
+# Rules and marks
+
+
+def drop_odd_keys(node: Shape, is_root: bool, own: bool) -> Iterator[str]:
+    """Claude refuses some property names. Renaming them would change the arguments."""
+    odd = {
+        key: value for key, value in properties_of(node).items() if not _PLAIN_KEY.fullmatch(key)
+    }
+    if not odd or (own and not is_root):
+        return
+    node["properties"] = {key: each for key, each in node["properties"].items() if key not in odd}
+    needed = sorted(required_in(node) & odd.keys())
+    if needed:
+        node["required"] = [key for key in node["required"] if key not in needed]
+    for keyword in ("additionalProperties", "unevaluatedProperties"):
+        node.pop(keyword, None)
+    told = f"Further properties: {encode(odd).decode()}"
+    told += f" Required: {encode(needed).decode()}" if needed else ""
+    node["description"] = f"{node['description']}\n{told}" if "description" in node else told
+    yield "properties with names that Claude refuses are moved into the description"
+
+
+def _evidence(sample: Sample) -> Evidence:
+    body, tools, blocks = sample.body, sample.tools, sample.blocks
+    calls = any(block.peek("type") in TOOL_BLOCKS for block in blocks)
+    if calls or any("input_schema" in tool for tool in tools):
+        return Evidence.TOOLS
+    for block in blocks:
+        kind = block.peek("type")
+        signed = kind == "redacted_thinking" or block.kind("signature") == '"'
+        if (signed or "source" in block) and kind not in (None, *CHAT_BLOCKS):
+            return Evidence.CONTENT
+    named = any("name" in tool and tool.peek("type") != "function" for tool in tools)
+    if named or any(key in body for key in ("system", "stop_sequences", "anthropic_version")):
+        return Evidence.OWN_SETTINGS
+    claude = (body.peek("model") or "").startswith("claude")
+    return Evidence.MODEL if claude and "max_tokens" in body else Evidence.NONE
+
+
 def _takes_media(item: Media) -> bool:
     if item.kind != "document":
         return media.is_common_image(item)
@@ -254,8 +302,17 @@ def _takes_media(item: Media) -> bool:
     return plain or item.media_type == media.PDF
 
 
-ANTHROPIC = Format(
-    read=read,
+FORMAT = RequestFormat(
+    evidence=_evidence,
+    read=_read,
+    habits=Habits(
+        implied=(
+            *(b'"type":"custom"', b'"caller":{"type":"direct"}'),
+            *(b'"is_error":false', b'"defer_loading":false'),
+        ),
+        naming_tools=("tool_choice",),
+        undivided=("cache_control",),
+    ),
     rules=lambda model: Rules(
         takes_media=_takes_media,
         media_in_results=True,
@@ -263,6 +320,12 @@ ANTHROPIC = Format(
         signed_reasoning=True,
         system_turns="own",
         opens_with_user=True,
+        # Claude writes white space before a call, and takes it back.
+        own_blank_text=lambda text, turn: bool(text.text and calls_in(turn)),
+        blank_text_in_results=False,
+        needs_schema=True,
+        weaken_node=drop_odd_keys,
+        strict_tools=20,
     ),
     settings={
         "max_tokens": Setting(("max_tokens",), least=1),

@@ -1,15 +1,21 @@
-"""A request of Bedrock's, as a transcript."""
+"""A whole request to Bedrock's Converse: its reader, its writer, and what it demands."""
 
 import re
 from hashlib import blake2b
 
+from msgspec import structs
+
+from toolwire_codecs.providers.anthropic.request import TOOL_BLOCKS, drop_odd_keys
+from toolwire_codecs.providers.bedrock import NAME
 from toolwire_codecs.requests import media
-from toolwire_codecs.requests.arguments import Arguments
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, present
 from toolwire_codecs.requests.formats import (
-    Draft,
-    Format,
+    Evidence,
+    FittedRequest,
+    Habits,
+    RequestFormat,
     Rules,
+    Sample,
     Setting,
     call_shape,
     calls_in,
@@ -18,6 +24,7 @@ from toolwire_codecs.requests.formats import (
     take_role,
 )
 from toolwire_codecs.requests.transcript import (
+    Arguments,
     Call,
     Content,
     Data,
@@ -35,20 +42,28 @@ from toolwire_codecs.requests.transcript import (
 )
 from toolwire_codecs.shapes import Shape
 
-DIALECT = "bedrock-converse"
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
+_FORMATS = media.IMAGE_TYPES | media.DOCUMENT_TYPES
+_OWN_KEYS = ("modelId", "inferenceConfig", "toolConfig", "additionalModelRequestFields")
+_CONTENT_KEYS = ("text", "image", "document", "reasoningContent")
+_OWN_IDS = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+_RESULTS_ALONE = re.compile(r"llama|mistral")
+_NO_ERROR_STATUS = re.compile(r"llama|mistral|cohere|deepseek|qwen|openai|ai21|writer|titan")
 
 
-def read(body: Fields) -> Transcript:
+# Reading
+
+
+def _read(body: Fields) -> Transcript:
     system = tuple(map(_read_part, body.objects("system")))
     config = body.child("toolConfig")
     return Transcript(
         model=body.take("modelId", str),
-        system=Turn("system", system, origin=DIALECT) if system else None,
+        system=Turn("system", system, origin=NAME) if system else None,
         turns=tuple(map(_read_message, body.objects("messages"))),
         tools=tuple(map(_read_tool, config.objects("tools"))),
         tool_choice=_read_choice(config),
-        origin=DIALECT,
+        origin=NAME,
         extra=body.rest(),
     )
 
@@ -56,7 +71,7 @@ def read(body: Fields) -> Transcript:
 def _read_message(message: Fields) -> Turn:
     role = take_role(message, _ROLES)
     parts = tuple(_read_block(block, role) for block in message.objects("content"))
-    return Turn(role, parts, origin=DIALECT, extra=message.rest())
+    return Turn(role, parts, origin=NAME, extra=message.rest())
 
 
 def _read_block(block: Fields, role: Role) -> Part:
@@ -66,60 +81,60 @@ def _read_block(block: Fields, role: Role) -> Part:
         call = block.child("toolUse")
         arguments = Arguments.from_json(call.take_value("input"))
         call_id, name = call.text("toolUseId"), call.text("name")
-        return Call(call_id, name, arguments, origin=DIALECT, extra=block.rest())
+        return Call(call_id, name, arguments, origin=NAME, extra=block.rest())
     if "toolResult" in block and role == "user":
         result = block.child("toolResult")
         is_error = result.peek("status") == "error" and bool(result.text("status"))
         call_id, content = result.text("toolUseId"), map(_read_output, result.objects("content"))
-        return Result(call_id, tuple(content), is_error, origin=DIALECT, extra=block.rest())
+        return Result(call_id, tuple(content), is_error, origin=NAME, extra=block.rest())
     if "reasoningContent" in block and role == "assistant":
         reasoning = block.child("reasoningContent")
         if redacted := reasoning.take("redactedContent", str):
-            return Reasoning(None, redacted, origin=DIALECT, extra=block.rest())
+            return Reasoning(None, redacted, origin=NAME, extra=block.rest())
         thought = reasoning.child("reasoningText")
         text, signature = thought.text("text"), thought.take("signature", str)
-        return Reasoning(text, signature, origin=DIALECT, extra=block.rest())
+        return Reasoning(text, signature, origin=NAME, extra=block.rest())
     return _read_part(block)
 
 
 def _read_output(block: Fields) -> Content:
     # Beside another member, `null` says only that the block is of that other kind.
     if value := (block.take_raw("json") if list(block) else block.take_value("json")):
-        return Data(value, origin=DIALECT, extra=block.rest())
+        return Data(value, origin=NAME, extra=block.rest())
     return _read_part(block)
 
 
 def _read_part(block: Fields) -> Text | Media | Native:
     if "text" in block:
-        return Text(block.text("text"), origin=DIALECT, extra=block.rest())
+        return Text(block.text("text"), origin=NAME, extra=block.rest())
     kind = next(iter(block), None)
     if kind == "guardContent":
-        return native(block, DIALECT, kind, block.child(kind).child("text").peek("text"))
+        return native(block, NAME, kind, block.child(kind).child("text").peek("text"))
     if kind == "citationsContent":
         text = "".join(part.text("text") for part in block.child(kind).objects("content"))
-        return native(block, DIALECT, kind, text)
+        return native(block, NAME, kind, text)
     if kind not in ("image", "document", "video", "audio"):
-        return native(block, DIALECT, kind)
+        return native(block, NAME, kind)
     file = block.child(kind)
     media_type = media.MEDIA_TYPES.get(file.text("format"), "")
     data, name = file.child("source").take("bytes", str), file.take("name", str)
     if data is None or not media_type or media.kind_of(media_type) != kind:
-        return native(block, DIALECT, kind, left_out(kind))
+        return native(block, NAME, kind, left_out(kind))
     return Media(
-        media.kind_of(media_type), media_type, data, name=name, origin=DIALECT, extra=block.rest()
+        media.kind_of(media_type), media_type, data, name=name, origin=NAME, extra=block.rest()
     )
 
 
 def _read_tool(entry: Fields) -> Tool | Native:
     if "toolSpec" not in entry:
-        return native(entry, DIALECT, next(iter(entry), None))
+        return native(entry, NAME, next(iter(entry), None))
     spec = entry.child("toolSpec")
     return Tool(
         spec.text("name"),
         spec.take("description", str),
         spec.child("inputSchema").take_raw("json") or NOTHING,
         spec.take("strict", bool),
-        origin=DIALECT,
+        origin=NAME,
         extra=entry.rest(),
     )
 
@@ -133,13 +148,11 @@ def _read_choice(config: Fields) -> ToolChoice | None:
     return ToolChoice("auto") if choice.take_raw("auto") else None
 
 
-_FORMATS = media.IMAGE_TYPES | media.DOCUMENT_TYPES
-_RESULTS_ALONE = re.compile(r"llama|mistral")
-_NO_ERROR_STATUS = re.compile(r"llama|mistral|cohere|deepseek|qwen|openai|ai21|writer|titan")
+# Writing
 
 
-def _write(draft: Draft) -> Shape:
-    transcript = draft.transcript
+def _write(request: FittedRequest) -> Shape:
+    transcript = request.transcript
     documents: set[str] = set()
     body: Shape = {}
     if transcript.system:
@@ -156,19 +169,19 @@ def _write(draft: Draft) -> Shape:
         spec = {"name": "no_tools", "description": "No tool is available. Never call this."}
         tools = [{"toolSpec": spec | {"inputSchema": {"json": {"type": "object"}}}}]
         message = "Bedrock needs a tool when the history has calls, so no_tools is defined"
-        draft.report("tool_added", "/tools", message)
+        request.report("tool_added", "/tools", message)
     if tools:
-        body["toolConfig"] = present(tools=tools, toolChoice=_choice(draft))
-    return attach(body, draft.settings)
+        body["toolConfig"] = present(tools=tools, toolChoice=_choice(request))
+    return attach(body, request.settings)
 
 
-def _choice(draft: Draft) -> Shape | None:
-    match draft.transcript.tool_choice:
+def _choice(request: FittedRequest) -> Shape | None:
+    match request.transcript.tool_choice:
         case ToolChoice(name=str(name)):
             return {"tool": {"name": name}}
         case ToolChoice(mode="none"):
             message = "Bedrock cannot forbid calls, so the model may call a tool"
-            draft.report("setting_dropped", "/tool_choice", message)
+            request.report("setting_dropped", "/tool_choice", message)
         case ToolChoice(mode=mode):
             return {"auto" if mode == "auto" else "any": {}}
     return None
@@ -178,7 +191,7 @@ def _block(part: Part | Content, documents: set[str]) -> Shape:
     block: Shape = {}
     match part:
         case Call():
-            block = call_shape(part, "bedrock-converse")
+            block = call_shape(part, NAME)
             block["toolUse"]["toolUseId"] = part.id
             return block
         case Data():
@@ -204,7 +217,7 @@ def _block(part: Part | Content, documents: set[str]) -> Shape:
 def _document_name(document: Media, taken: set[str]) -> str:
     """Bedrock wants a name that is unique in the request and has no punctuation."""
     name = document.name or "document"
-    if document.origin != DIALECT:
+    if document.origin != NAME:
         name = re.sub(r"[^A-Za-z0-9()\[\]-]+", " ", name)[:150].strip() or "document"
         while name in taken:
             name = f"{name[:150]} {blake2b(name.encode(), digest_size=4).hexdigest()}"
@@ -224,18 +237,50 @@ def _tool(tool: Tool | Native) -> Shape:
     return attach({"toolSpec": spec}, tool.extra)
 
 
-BEDROCK = Format(
-    read=read,
-    rules=lambda model: Rules(
+# Rules and marks
+
+
+def _rules(model: str) -> Rules:
+    rules = Rules(
         takes_media=lambda item: item.data is not None and item.media_type in _FORMATS.values(),
         media_in_results=True,
         error_flag=not _NO_ERROR_STATUS.search(model),
-        signed_reasoning="anthropic" in model,
+        empty_results=False,
+        blank_text_in_results=False,
+        any_json_in_results=False,
+        own_ids=_OWN_IDS,
         system_turns="own",
         opens_with_user=True,
         alternates=True,
         user_after_result=not _RESULTS_ALONE.search(model),
-    ),
+        needs_schema=True,
+    )
+    if "anthropic" not in model:
+        return rules
+    return structs.replace(rules, signed_reasoning=True, own_ids=None, weaken_node=drop_odd_keys)
+
+
+def _evidence(sample: Sample) -> Evidence:
+    blocks = [block for block in sample.blocks if block.peek("type") not in TOOL_BLOCKS]
+    calls = any("toolUse" in block or "toolResult" in block for block in blocks)
+    if calls or any(key in sample.body for key in _OWN_KEYS):
+        return Evidence.TOOLS
+    untyped = (block for block in blocks if block.peek("type") is None)
+    content = any(key in block for block in untyped for key in _CONTENT_KEYS)
+    return Evidence.CONTENT if content else Evidence.NONE
+
+
+def _unframe(body: Fields) -> Fields | None:
+    counting = body.kind("input") == "{" and "converse" in body.child("input")
+    return body.child("input").child("converse") if counting else None
+
+
+FORMAT = RequestFormat(
+    evidence=_evidence,
+    unframe=_unframe,
+    read=_read,
+    habits=Habits(naming_tools=("toolConfig",), implied=(b'"status":"success"',)),
+    rules=_rules,
     settings={
         "max_tokens": Setting(("inferenceConfig.maxTokens",), least=1),
         "temperature": Setting(("inferenceConfig.temperature",), 0, 1),
@@ -244,7 +289,7 @@ BEDROCK = Format(
     },
     thinking="additionalModelRequestFields.thinking",
     generate=_write,
-    count=lambda draft: {"input": {"converse": _write(draft)}},
+    count=lambda request: {"input": {"converse": _write(request)}},
     counted=frozenset(("messages", "system", "toolConfig", "additionalModelRequestFields")),
     uncounted=frozenset(("promptVariables", "outputConfig")),
 )

@@ -1,6 +1,6 @@
 """Gemini's two forms of schema: JSON Schema with fewer keywords, and a dialect of OpenAPI's.
 
-Each function looks at one schema object, and leaves those inside it to its caller.
+A node is one schema object. The caller walks from each to those inside it.
 """
 
 from collections.abc import Iterator
@@ -51,8 +51,14 @@ def openapi_as_json_schema(source: Shape) -> Shape:
     return schema
 
 
-def beyond_openapi(node: Shape) -> bool:
-    """Whether `parameters`, which takes few keywords, would refuse it."""
+def openapi_misfit(nodes: list[Any]) -> str | None:
+    """Why a schema with these nodes cannot stay under `parameters`, which takes few keywords."""
+    if all(isinstance(node, dict) and not _beyond_openapi(node) for node in nodes):
+        return None
+    return "has keywords that only parametersJsonSchema takes, and uses it"
+
+
+def _beyond_openapi(node: Shape) -> bool:
     return (
         isinstance(node.get("type"), list)
         or not _NOT_OPENAPI.isdisjoint(node)

@@ -1,15 +1,21 @@
-"""A request of the Chat API, as a transcript."""
+"""A whole request to Chat: its reader, its writer, and what it demands.
+
+The public functions are for Responses, which has the same pieces in other places, and for Mistral.
+"""
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import structs
-
-from toolwire_codecs.requests import media, openai_tools
-from toolwire_codecs.requests.fields import Fields, attach, present
+from toolwire_codecs.providers import openai_responses
+from toolwire_codecs.providers.openai_chat import NAME
+from toolwire_codecs.requests import media
+from toolwire_codecs.requests.fields import NOTHING, Fields, attach, present
 from toolwire_codecs.requests.formats import (
-    Draft,
-    Format,
+    Evidence,
+    FittedRequest,
+    Habits,
+    RequestFormat,
     Rules,
+    Sample,
     Setting,
     as_text,
     call_shape,
@@ -17,9 +23,12 @@ from toolwire_codecs.requests.formats import (
     left_out,
     lone_text,
     native,
+    read_content,
+    read_output,
     take_role,
 )
 from toolwire_codecs.requests.transcript import (
+    Arguments,
     Call,
     Content,
     Data,
@@ -31,25 +40,35 @@ from toolwire_codecs.requests.transcript import (
     Role,
     Text,
     Tool,
+    ToolChoice,
     Transcript,
     Turn,
 )
-from toolwire_codecs.shapes import Shape
+from toolwire_codecs.shapes import Shape, types_of
 from toolwire_codecs.targets import Target
 
-DIALECT = "openai-chat"
-_ROLES: dict[str, Role] = {**openai_tools.ROLES, "tool": "user", "function": "user"}
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "developer",
+    "user": "user",
+    "assistant": "assistant",
+}
+CHAT_BLOCKS = ("image_url", "input_audio", "file", "refusal")
+_USUAL_KEYS = ("functions", "max_completion_tokens", "response_format", "stream_options", "stop")
+_ROLES: dict[str, Role] = {**ROLES, "tool": "user", "function": "user"}
 
 
-def read(body: Fields) -> Transcript:
+# Reading
+
+
+def _read(body: Fields) -> Transcript:
     # `functions`, `function_call` and the role `function` are the forms from before tools.
     return Transcript(
         model=body.take("model", str),
         turns=tuple(map(_read_message, body.objects("messages"))),
         tools=tuple(map(_read_tool, body.objects("tools") + body.objects("functions"))),
-        tool_choice=openai_tools.read_choice(body)
-        or openai_tools.read_choice(body, "function_call"),
-        origin=DIALECT,
+        tool_choice=read_choice(body) or read_choice(body, "function_call"),
+        origin=NAME,
         extra=body.rest(),
     )
 
@@ -61,71 +80,99 @@ def _read_message(message: Fields) -> Turn:
     if written_role in ("tool", "function"):
         call_id = message.text("tool_call_id")
         name = "" if call_id else message.text("name")
-        content = _read_output(message)
-        result = Result(call_id, content, False, name, listed, origin=DIALECT, extra=message.rest())
-        return Turn(role, (result,), origin=DIALECT)
+        content = read_output(message, "content", NAME, _read_part)
+        result = Result(call_id, content, False, name, listed, origin=NAME, extra=message.rest())
+        return Turn(role, (result,), origin=NAME)
     parts: list[Part] = []
     if role == "assistant" and message.kind("reasoning_content") == '"':
-        parts.append(Reasoning(message.text("reasoning_content"), origin=DIALECT))
-    parts += _read_content(message)
+        parts.append(Reasoning(message.text("reasoning_content"), origin=NAME))
+    parts += read_content(message, "content", NAME, _read_part)
     if role == "assistant":
         parts += map(_read_call, message.objects("tool_calls") + message.objects("function_call"))
         message.take_raw("tool_calls")  # an empty array says nothing
-    return Turn(role, tuple(parts), listed, origin=DIALECT, extra=message.rest())
-
-
-def _read_output(message: Fields) -> tuple[Content, ...]:
-    if message.kind("content") not in '"[' and (value := message.take_raw("content")):
-        return (Data(value, origin=DIALECT),)
-    return _read_content(message)
-
-
-def _read_content(message: Fields) -> tuple[Text | Media | Native, ...]:
-    if message.peek("content"):
-        return (Text(message.text("content"), origin=DIALECT),)
-    return tuple(map(_read_part, message.objects("content")))
+    return Turn(role, tuple(parts), listed, origin=NAME, extra=message.rest())
 
 
 def _read_part(part: Fields) -> Text | Media | Native:
     kind = part.take("type", str)
     if kind == "text":
-        return Text(part.text("text"), origin=DIALECT, extra=part.rest())
+        return Text(part.text("text"), origin=NAME, extra=part.rest())
     if kind == "image_url":
         url = part.text(kind) if part.kind(kind) == '"' else part.child(kind).text("url")
-        return media.from_url("image", url, DIALECT, part.rest())
+        return media.from_url("image", url, NAME, part.rest())
     if kind == "input_audio" and part.child(kind).peek("format") in media.AUDIO_TYPES:
         audio = part.child(kind)
         media_type, data = media.AUDIO_TYPES[audio.text("format")], audio.text("data")
-        return Media("audio", media_type, data, origin=DIALECT, extra=part.rest())
+        return Media("audio", media_type, data, origin=NAME, extra=part.rest())
     if kind == "file" and "file_data" in part.child(kind):
         url, name = part.child(kind).text("file_data"), part.child(kind).take("filename", str)
-        return media.from_url("document", url, DIALECT, part.rest(), name)
+        return media.from_url("document", url, NAME, part.rest(), name)
     text = None if kind == "thinking" else part.peek("refusal") or left_out(kind)
-    return native(part, DIALECT, kind, text)
+    return native(part, NAME, kind, text)
 
 
 def _read_call(entry: Fields) -> Call:
     inner = "custom" if entry.take("type", str) == "custom" else "function"
     call = entry.child(inner) if inner in entry else entry
-    arguments = openai_tools.read_arguments(call, free_text=inner == "custom")
-    return Call(entry.text("id"), call.text("name"), arguments, origin=DIALECT, extra=entry.rest())
+    arguments = read_arguments(call, free_text=inner == "custom")
+    return Call(entry.text("id"), call.text("name"), arguments, origin=NAME, extra=entry.rest())
 
 
 def _read_tool(entry: Fields) -> Tool | Native:
     kind = entry.peek("type") or "function"
     if kind not in ("function", "custom"):
-        return native(entry, DIALECT, kind)
-    definition = entry.child(kind) if kind in entry else entry
-    return openai_tools.read_tool(entry, definition, DIALECT, free_text=kind == "custom")
+        return native(entry, NAME, kind)
+    inner = entry.child(kind) if kind in entry else entry
+    return read_tool(entry, inner, NAME, free_text=kind == "custom")
 
 
-def _write(draft: Draft, target: Target) -> Shape:
-    transcript = draft.transcript
+def read_arguments(call: Fields, *, free_text: bool) -> Arguments:
+    if free_text:
+        return Arguments.from_free_text(call.text("input"))
+    if call.kind("arguments") == '"':
+        return Arguments.from_text(call.text("arguments"))
+    return Arguments.from_json(call.take_raw("arguments"))
+
+
+def read_tool(entry: Fields, definition: Fields, origin: str, *, free_text: bool) -> Tool:
+    entry.take_raw("type")
+    return Tool(
+        definition.text("name"),
+        definition.take("description", str),
+        definition.take_raw("parameters") or NOTHING,
+        definition.take("strict", bool),
+        free_text,
+        origin=origin,
+        extra=entry.rest(),
+    )
+
+
+def read_choice(body: Fields, key: str = "tool_choice") -> ToolChoice | None:
+    """A choice in any other form stays among the settings."""
+    match body.peek(key):
+        case "auto" | "none" | "required" as mode:
+            body.take_raw(key)
+            return ToolChoice(mode)
+    if body.kind(key) != "{":
+        return None
+    choice = body.child(key)
+    kind = choice.peek("type") or "function"
+    if kind not in ("function", "custom"):
+        return None
+    choice.take_raw("type")
+    return ToolChoice("required", (choice.child(kind) if kind in choice else choice).text("name"))
+
+
+# Writing
+
+
+def write(request: FittedRequest, target: Target = NAME) -> Shape:
+    transcript = request.transcript
     turns = (transcript.system, *transcript.turns) if transcript.system else transcript.turns
     messages = [message for turn in turns for message in _messages(turn, target)]
-    body = {"model": draft.model, "messages": messages}
+    body = {"model": request.model, "messages": messages}
     body |= present(tools=list(map(_tool, transcript.tools)), tool_choice=_choice(transcript))
-    return attach(body, draft.settings)
+    return attach(body, request.settings)
 
 
 def _messages(turn: Turn, target: Target) -> Iterator[Shape]:
@@ -141,7 +188,7 @@ def _messages(turn: Turn, target: Target) -> Iterator[Shape]:
         else:
             content.append(part)
     if content:
-        message["content"] = _content(content, listed=turn.listed and turn.origin == DIALECT)
+        message["content"] = _content(content, listed=turn.listed and turn.origin == NAME)
     elif any(isinstance(part, Result) for part in turn.parts):
         return
     if "tool_calls" not in attach(message, turn.extra):
@@ -150,7 +197,7 @@ def _messages(turn: Turn, target: Target) -> Iterator[Shape]:
 
 
 def _result(result: Result) -> Shape:
-    if result.origin == DIALECT:
+    if result.origin == NAME:
         content = _content(result.content, listed=result.listed)
     else:  # many servers take only a string here
         content = joined_text(result.content)
@@ -176,7 +223,7 @@ def _part(part: Content) -> Shape:
             audio = {"data": part.data, "format": media.EXTENSIONS.get(part.media_type or "")}
             return {"type": "input_audio", "input_audio": audio}
         case Media():
-            file = present(filename=media.file_name(part, DIALECT), file_data=media.as_url(part))
+            file = present(filename=file_name(part, NAME), file_data=media.as_url(part))
             return {"type": "file", "file": file}
     return {}
 
@@ -185,15 +232,58 @@ def _tool(tool: Tool | Native) -> Shape:
     if isinstance(tool, Native):
         return attach({}, tool.extra)
     kind = "custom" if tool.free_text else "function"
-    return attach({"type": kind, kind: openai_tools.definition(tool)}, tool.extra)
+    return attach({"type": kind, kind: definition(tool)}, tool.extra)
 
 
 def _choice(transcript: Transcript) -> str | Shape | None:
     choice = transcript.tool_choice
     if choice is None or choice.name is None:
         return choice.mode if choice else None
-    kind = openai_tools.chosen_kind(transcript, choice.name)
+    kind = chosen_kind(transcript, choice.name)
     return {"type": kind, kind: {"name": choice.name}}
+
+
+def definition(tool: Tool) -> Shape:
+    schema = None if tool.schema is NOTHING or tool.free_text else tool.schema
+    return present(
+        name=tool.name, description=tool.description, parameters=schema, strict=tool.strict
+    )
+
+
+def chosen_kind(transcript: Transcript, name: str) -> str:
+    free_text = (isinstance(t, Tool) and t.name == name and t.free_text for t in transcript.tools)
+    return "custom" if any(free_text) else "function"
+
+
+def file_name(item: Media, dialect: str) -> str | None:
+    """OpenAI wants a name with a file's data."""
+    if item.name or item.origin == dialect or item.url:
+        return item.name
+    return f"document.{media.EXTENSIONS.get(item.media_type or '', 'bin')}"
+
+
+# Rules and marks
+
+
+def _evidence(sample: Sample) -> Evidence:
+    tools = (tool for tool in sample.tools if "input_schema" not in tool)
+    if any("function" in tool or "custom" in tool for tool in tools):
+        return Evidence.TOOLS
+    for message in sample.messages:
+        own_role = message.peek("role") in ("tool", "function", "developer")
+        if own_role or message.holds("tool_calls") or "function_call" in message:
+            return Evidence.TOOLS
+    if any(block.peek("type") in CHAT_BLOCKS for block in sample.blocks):
+        return Evidence.CONTENT
+    system = any(message.peek("role") == "system" for message in sample.messages[:1])
+    usual = system or any(key in sample.body for key in _USUAL_KEYS)
+    return Evidence.USUAL_SETTINGS if usual else Evidence.DEFAULT
+
+
+def _give_items(node: Shape, is_root: bool, own: bool) -> Iterator[str]:
+    if "array" in types_of(node) and "items" not in node:
+        node["items"] = {}
+        yield "an array without items is given items of any kind"
 
 
 def _takes_media(item: Media) -> bool:
@@ -201,31 +291,35 @@ def _takes_media(item: Media) -> bool:
     return inline or media.is_common_image(item)
 
 
-_SETTINGS = {
-    "max_tokens": Setting(("max_completion_tokens", "max_tokens"), least=1),
-    "temperature": Setting(("temperature",), 0, 2),
-    "top_p": Setting(("top_p",), 0, 1),
-    "stop": Setting(("stop",), 1, 4),
-    "stream": Setting(("stream",)),
-    "store": Setting(("store",)),
-    "parallel_calls": Setting(("parallel_tool_calls",)),
-}
-
-CHAT = Format(
-    read=read,
-    rules=lambda model: Rules(
-        takes_media=_takes_media, free_text=True, blank_text=True, system_turns="any"
-    ),
-    settings=_SETTINGS,
-    generate=lambda draft: _write(draft, "openai-chat"),
-    count=None,
+RULES = Rules(
+    takes_media=_takes_media,
+    free_text=True,
+    blank_text=True,
+    system_turns="any",
+    lifts_system=False,
+    refused_at_root=("enum", "const", "not"),
+    weaken_node=_give_items,
+    strict_tools=float("inf"),
+    same_strict_mode=(NAME, openai_responses.NAME),
 )
-MISTRAL = structs.replace(
-    CHAT,
-    rules=lambda model: Rules(
-        takes_media=media.is_common_image, system_turns="own", user_after_result=False
+FORMAT = RequestFormat(
+    evidence=_evidence,
+    read=_read,
+    habits=Habits(
+        naming_tools=("tool_choice",),
+        implied=(b'"detail":"auto"', b'"n":1', b'"logprobs":false'),
+        switches=("web_search_options",),
     ),
-    settings={name: setting for name, setting in _SETTINGS.items() if name != "store"}
-    | {"max_tokens": Setting(("max_tokens",), 1), "temperature": Setting(("temperature",), 0, 1.5)},
-    generate=lambda draft: _write(draft, "mistral"),
+    rules=lambda model: RULES,
+    settings={
+        "max_tokens": Setting(("max_completion_tokens", "max_tokens"), least=1),
+        "temperature": Setting(("temperature",), 0, 2),
+        "top_p": Setting(("top_p",), 0, 1),
+        "stop": Setting(("stop",), 1, 4),
+        "stream": Setting(("stream",)),
+        "store": Setting(("store",)),
+        "parallel_calls": Setting(("parallel_tool_calls",)),
+    },
+    generate=write,
+    count=None,
 )

@@ -1,15 +1,19 @@
-"""A request of the Responses API, as a transcript."""
+"""A whole request to the Responses API: its reader, its writer, and what it demands."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from msgspec import structs
+from msgspec import Raw, structs
 
-from toolwire_codecs.requests import media, openai_tools
-from toolwire_codecs.requests.fields import NOTHING, Fields, attach, present
+from toolwire_codecs.providers.openai_chat import request as chat
+from toolwire_codecs.providers.openai_responses import NAME
+from toolwire_codecs.requests import media
+from toolwire_codecs.requests.fields import NOTHING, Fields, attach, members, present
 from toolwire_codecs.requests.formats import (
-    Draft,
-    Format,
+    FittedRequest,
+    Habits,
+    RequestFormat,
     Rules,
     Setting,
     as_text,
@@ -17,6 +21,8 @@ from toolwire_codecs.requests.formats import (
     left_out,
     lone_text,
     native,
+    read_content,
+    read_output,
     take_role,
 )
 from toolwire_codecs.requests.transcript import (
@@ -36,23 +42,32 @@ from toolwire_codecs.requests.transcript import (
 )
 from toolwire_codecs.shapes import Shape
 
-DIALECT = "openai-responses"
+_OWN_IDS = re.compile(r".{1,64}")
+_COUNTED = (
+    *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text"),
+    *("reasoning", "truncation", "conversation", "previous_response_id", "personality"),
+)
 
 
-def read(body: Fields) -> Transcript:
+# Reading
+
+
+def _read(body: Fields) -> Transcript:
     turns: list[Turn] = []
     if body.peek("input"):
-        turns.append(Turn("user", _read_content(body, "input"), origin=DIALECT))
+        turns.append(Turn("user", read_content(body, "input", NAME, _read_part), origin=NAME))
     for item in body.objects("input"):
         turns.append(_read_item(item, turns[-1].role if turns else "system"))
-    system = _read_content(body, "instructions") if body.peek("instructions") else ()
+    system = (
+        read_content(body, "instructions", NAME, _read_part) if body.peek("instructions") else ()
+    )
     return Transcript(
         model=body.take("model", str),
-        system=Turn("system", system, origin=DIALECT) if system else None,
+        system=Turn("system", system, origin=NAME) if system else None,
         turns=tuple(turns),
         tools=tuple(tool for entry in body.objects("tools") for tool in _read_tools(entry)),
-        tool_choice=openai_tools.read_choice(body),
-        origin=DIALECT,
+        tool_choice=chat.read_choice(body),
+        origin=NAME,
         extra=body.rest(),
     )
 
@@ -60,41 +75,37 @@ def read(body: Fields) -> Transcript:
 def _read_item(item: Fields, last_role: Role) -> Turn:
     kind = item.peek("type") or ("message" if "role" in item else "item_reference")
     if kind == "message":
-        role, listed = take_role(item, openai_tools.ROLES), item.kind("content") == "["
-        return Turn(role, _read_content(item, "content"), listed, origin=DIALECT, extra=item.rest())
+        role, listed = take_role(item, chat.ROLES), item.kind("content") == "["
+        return Turn(
+            role,
+            read_content(item, "content", NAME, _read_part),
+            listed,
+            origin=NAME,
+            extra=item.rest(),
+        )
     if kind in ("function_call_output", "custom_tool_call_output"):
-        return Turn("user", (_read_result(item),), origin=DIALECT)
+        return Turn("user", (_read_result(item),), origin=NAME)
     item.take_raw("type")
     part: Part
     if kind in ("function_call", "custom_tool_call"):
-        arguments = openai_tools.read_arguments(item, free_text=kind == "custom_tool_call")
+        arguments = chat.read_arguments(item, free_text=kind == "custom_tool_call")
         call_id, name = item.text("call_id"), item.text("name")
-        part = Call(call_id, name, arguments, origin=DIALECT, extra=item.rest())
+        part = Call(call_id, name, arguments, origin=NAME, extra=item.rest())
     elif kind == "reasoning":
         summary = "\n\n".join(each.text("text") for each in Fields(item.raw).objects("summary"))
         signature = item.take("encrypted_content", str)
-        part = Reasoning(summary or None, signature, origin=DIALECT, extra=item.rest())
+        part = Reasoning(summary or None, signature, origin=NAME, extra=item.rest())
     else:
         # It takes the side of the item before it, so that it never parts a call from its result.
-        part = Native(kind, standalone=True, origin=DIALECT, extra=item.raw)
-        return Turn(last_role, (part,), origin=DIALECT)
-    return Turn("assistant", (part,), origin=DIALECT)
+        part = Native(kind, standalone=True, origin=NAME, extra=item.raw)
+        return Turn(last_role, (part,), origin=NAME)
+    return Turn("assistant", (part,), origin=NAME)
 
 
 def _read_result(item: Fields) -> Result:
     listed = item.kind("output") == "["
-    content: tuple[Content, ...]
-    if item.kind("output") not in '"[' and (value := item.take_raw("output")):
-        content = (Data(value, origin=DIALECT),)
-    else:
-        content = _read_content(item, "output")
-    return Result(item.text("call_id"), content, listed=listed, origin=DIALECT, extra=item.rest())
-
-
-def _read_content(item: Fields, key: str) -> tuple[Text | Media | Native, ...]:
-    if item.peek(key):
-        return (Text(item.text(key), origin=DIALECT),)
-    return tuple(map(_read_part, item.objects(key)))
+    content = read_output(item, "output", NAME, _read_part)
+    return Result(item.text("call_id"), content, listed=listed, origin=NAME, extra=item.rest())
 
 
 def _read_part(part: Fields) -> Text | Media | Native:
@@ -102,36 +113,33 @@ def _read_part(part: Fields) -> Text | Media | Native:
     if kind in ("input_text", "output_text", "text"):
         if kind == "text":
             part.take_raw("type")
-        return Text(part.text("text"), origin=DIALECT, extra=part.rest())
+        return Text(part.text("text"), origin=NAME, extra=part.rest())
     part.take_raw("type")
     if kind == "input_image" and "image_url" in part:
-        return media.from_url("image", part.text("image_url"), DIALECT, part.rest())
+        return media.from_url("image", part.text("image_url"), NAME, part.rest())
     if kind == "input_file" and (url := part.text("file_data") or part.text("file_url")):
         name = part.take("filename", str)
-        return media.from_url("document", url, DIALECT, part.rest(), name)
-    return native(part, DIALECT, kind, part.peek("refusal") or left_out(kind))
+        return media.from_url("document", url, NAME, part.rest(), name)
+    return native(part, NAME, kind, part.peek("refusal") or left_out(kind))
 
 
 def _read_tools(entry: Fields) -> list[Tool | Native]:
     kind = entry.peek("type") or "function"
     if kind in ("function", "custom"):
-        return [openai_tools.read_tool(entry, entry, DIALECT, free_text=kind == "custom")]
+        return [chat.read_tool(entry, entry, NAME, free_text=kind == "custom")]
     if kind == "namespace" and entry.holds("tools"):
         tools = [tool for member in entry.objects("tools") for tool in _read_tools(member)]
         if all(isinstance(tool, Tool) for tool in tools):
             namespace = entry.rest()
             return [structs.replace(tool, namespace=namespace) for tool in tools]
-    return [native(entry, DIALECT, kind)]
+    return [native(entry, NAME, kind)]
 
 
-_COUNTED = (
-    *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text"),
-    *("reasoning", "truncation", "conversation", "previous_response_id", "personality"),
-)
+# Writing
 
 
-def _write(draft: Draft) -> Shape:
-    transcript = draft.transcript
+def _write(request: FittedRequest) -> Shape:
+    transcript = request.transcript
     items: list[Shape] = []
     instructions = lone_text(transcript.system.parts) if transcript.system else None
     if transcript.system and instructions is None:
@@ -139,9 +147,9 @@ def _write(draft: Draft) -> Shape:
     free_text_calls: set[str] = set()
     for turn in transcript.turns:
         items += _items(turn, free_text_calls)
-    body = present(model=draft.model, instructions=instructions) | {"input": items}
+    body = present(model=request.model, instructions=instructions) | {"input": items}
     body |= present(tools=list(_tools(transcript.tools)), tool_choice=_choice(transcript))
-    return attach(body, draft.settings)
+    return attach(body, request.settings)
 
 
 def _items(turn: Turn, free_text_calls: set[str]) -> Iterator[Shape]:
@@ -159,7 +167,7 @@ def _items(turn: Turn, free_text_calls: set[str]) -> Iterator[Shape]:
 
 
 def _messages(turn: Turn, parts: list[Content]) -> Iterator[Shape]:
-    listed = turn.listed and turn.origin == DIALECT
+    listed = turn.listed and turn.origin == NAME
     # Unless it is a plain string, an assistant's text needs an item id that only OpenAI can give.
     one_by_one = parts and turn.role == "assistant" and not listed
     for group in [[part] for part in parts] if one_by_one else [parts]:
@@ -172,10 +180,10 @@ def _item(part: Call | Result | Reasoning | Native, free_text_calls: set[str]) -
     if isinstance(part, Call):
         if part.arguments.free_text:
             free_text_calls.add(part.id)
-        return call_shape(part, "openai-responses") | {"call_id": part.id}
+        return call_shape(part, NAME) | {"call_id": part.id}
     if isinstance(part, Result):
         kind = "custom_tool_call" if part.call_id in free_text_calls else "function_call"
-        output = _content(part.content, "user", listed=part.listed and part.origin == DIALECT)
+        output = _content(part.content, "user", listed=part.listed and part.origin == NAME)
         item = {"type": f"{kind}_output", "call_id": part.call_id, "output": output}
     elif isinstance(part, Reasoning):
         summary = [{"type": "summary_text", "text": part.text}] if part.text else []
@@ -197,11 +205,11 @@ def _part(part: Content, role: Role) -> Shape:
             return {"type": kind, "text": as_text(part)}
         case Media(kind="image"):
             image = {"type": "input_image", "image_url": media.as_url(part)}
-            return image if part.origin == DIALECT else image | {"detail": "auto"}
+            return image if part.origin == NAME else image | {"detail": "auto"}
         case Media():
             key = "file_url" if media.on_the_web(part.url) else "file_data"
             file = {"type": "input_file", key: media.as_url(part)}
-            return file | present(filename=media.file_name(part, DIALECT))
+            return file | present(filename=chat.file_name(part, NAME))
     return {}
 
 
@@ -214,10 +222,10 @@ def _tools(tools: Sequence[Tool | Native]) -> Iterator[Shape]:
 def _tool(tool: Tool | Native) -> Shape:
     if isinstance(tool, Native):
         return attach({}, tool.extra)
-    shape = {"type": "custom" if tool.free_text else "function"} | openai_tools.definition(tool)
+    shape = {"type": "custom" if tool.free_text else "function"} | chat.definition(tool)
     if not tool.free_text and tool.namespace == NOTHING:
         # Unless it is told otherwise, Responses goes strict and fills in optional fields.
-        shape.setdefault("strict", None if tool.origin == DIALECT else False)
+        shape.setdefault("strict", None if tool.origin == NAME else False)
         shape.setdefault("parameters", None)
     return attach(shape, tool.extra)
 
@@ -226,7 +234,10 @@ def _choice(transcript: Transcript) -> str | Shape | None:
     choice = transcript.tool_choice
     if choice is None or choice.name is None:
         return choice.mode if choice else None
-    return {"type": openai_tools.chosen_kind(transcript, choice.name), "name": choice.name}
+    return {"type": chat.chosen_kind(transcript, choice.name), "name": choice.name}
+
+
+# Rules and marks
 
 
 def _takes_media(item: Media) -> bool:
@@ -234,16 +245,43 @@ def _takes_media(item: Media) -> bool:
     return document if item.kind == "document" else media.is_common_image(item)
 
 
-RESPONSES = Format(
-    read=read,
-    rules=lambda model: Rules(
+def _rules(model: str) -> Rules:
+    return structs.replace(
+        chat.RULES,
         takes_media=_takes_media,
         media_in_results=True,
-        free_text=True,
-        blank_text=True,
-        system_turns="any",
+        runs_on=lambda call: members(call.extra).get("async") == Raw(b"true"),
+        own_ids=None if "anthropic" in model else _OWN_IDS,  # Claude, behind a gateway, is stricter
         joins_own_turns="never",
+        ends_in_reasoning=False,
+    )
+
+
+def _owns_body(body: Fields) -> bool:
+    marked = any(key in body for key in ("input", "previous_response_id", "prompt"))
+    return marked and "messages" not in body and "contents" not in body
+
+
+def _list_key(items: list[Fields]) -> str | None:
+    typed = any(item.peek("type") not in (None, "message") for item in items)
+    return "input" if typed and not any("parts" in item for item in items) else None
+
+
+FORMAT = RequestFormat(
+    owns_body=_owns_body,
+    list_key=_list_key,
+    read=_read,
+    habits=Habits(
+        stored=("previous_response_id", "conversation"),
+        references=("item_reference",),
+        naming_tools=("tool_choice",),
+        implied=(
+            *(b'"type":"message"', b'"type":"input_text"', b'"type":"output_text"'),
+            *(b'"type":"function_call_output"', b'"type":"custom_tool_call_output"'),
+            *(b'"status":"completed"', b'"detail":"auto"'),
+        ),
     ),
+    rules=_rules,
     settings={
         "max_tokens": Setting(("max_output_tokens",), least=16),
         "temperature": Setting(("temperature",), 0, 2),

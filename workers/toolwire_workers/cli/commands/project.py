@@ -10,15 +10,13 @@ examples:
 """
 
 import sys
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from toolwire_codecs.targets import RequestTarget, Source
 from toolwire_workers.errors import RunError, UsageError
 from toolwire_workers.terminal import warn
-
-Source = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock-converse"]
-Target = Literal[Source, "mistral"]
 
 _FLAG_ONLY = {"flag_only": True}
 
@@ -31,7 +29,9 @@ class Options(Struct, kw_only=True):
             extra={"positional": True, "metavar": "FILE"},
         ),
     ]
-    target: Annotated[Target, Meta(description="the provider to write for", extra=_FLAG_ONLY)]
+    target: Annotated[
+        RequestTarget, Meta(description="the provider to write for", extra=_FLAG_ONLY)
+    ]
     model: Annotated[str, Meta(min_length=1, description="the model that the request is for")]
     count: Annotated[
         bool, Meta(description="print the body that counts tokens", extra=_FLAG_ONLY)
@@ -64,11 +64,11 @@ def run(options: Options) -> int:
     import msgspec
 
     from toolwire.history import HistoryError, project, read_transcript
-    from toolwire_codecs.requests.registry import FORMATS
+    from toolwire_codecs.providers import REQUEST_FORMATS
     from toolwire_workers.engine_options import load_catalog
     from toolwire_workers.files.documents import read_document
 
-    if options.count and FORMATS[options.target].count is None:
+    if options.count and REQUEST_FORMATS[options.target].count is None:
         raise UsageError(f"{options.target} has no endpoint that counts tokens; leave out --count")
     catalog = None if options.catalog is None else load_catalog(options.catalog)
     try:

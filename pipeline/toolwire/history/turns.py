@@ -1,12 +1,14 @@
-"""Make one turn's content fit the target, without a look at any other turn."""
+"""Make turns fit the target: first the content of each, then their order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, takewhile
 
-from msgspec import structs
+from msgspec import Raw, structs
 
-from toolwire.history.context import Context, Placed
+from toolwire.history.context import Context, Placed, meaningful_fields
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests import media
-from toolwire_codecs.requests.fields import NOTHING, opening
+from toolwire_codecs.requests.fields import NOTHING, members, opening
 from toolwire_codecs.requests.formats import as_text, calls_in, left_out
 from toolwire_codecs.requests.transcript import (
     Call,
@@ -24,6 +26,12 @@ from toolwire_codecs.requests.transcript import (
 _EMPTY_RESULT = "(no output)"
 _EMPTY_ERROR = "Error: the tool failed without a message."
 _MOVED_MEDIA = "(see the attachment in the next message)"
+_OPENING = "(The conversation continues.)"
+_BRIDGE = "(The results have arrived.)"
+_SYSTEM_ROLES = ("system", "developer")
+
+
+# Content: each turn by itself, without a look at any other
 
 
 def fit_turn(placed: Placed, context: Context) -> Iterator[Placed]:
@@ -90,11 +98,8 @@ class _Fitter:
         context = self._context
         if text.text.strip() or context.rules.blank_text:
             return context.without_foreign_fields(text, self._path)
-        if context.owns(text) and context.target == "gemini":
-            return text  # it may carry a signature
-        own_space = text.text and context.owns(text) and context.target == "anthropic"
-        if own_space and calls_in(self._turn):
-            return text  # Anthropic writes these before a call, and takes them back
+        if context.owns(text) and context.rules.own_blank_text(text, self._turn):
+            return text
         self._report("empty_dropped", "blank text is left out")
         return None
 
@@ -128,7 +133,8 @@ class _Fitter:
             self._report("media_moved", "a result's images and files follow it in a user message")
             self.moved += files
             content = [part for part in content if part not in files] or [Text(_MOVED_MEDIA)]
-        if not content and (result.is_error or self._needs_content(result)):
+        may_be_empty = rules.empty_results or (context.owns(result) and not result.content)
+        if not content and (result.is_error or not may_be_empty):
             self._report("empty_result", "an empty result is given a few words")
             content = [Text(_EMPTY_ERROR if result.is_error else _EMPTY_RESULT)]
         if result.is_error and not rules.error_flag:
@@ -137,24 +143,129 @@ class _Fitter:
         is_error = result.is_error and rules.error_flag
         return structs.replace(result, content=tuple(content), is_error=is_error)
 
-    def _needs_content(self, result: Result) -> bool:
-        context = self._context
-        came_empty = context.owns(result) and not result.content
-        return context.target == "bedrock-converse" and not came_empty
-
     def _output(self, part: Content) -> Content | None:
         if isinstance(part, Media):
             return self._media(part)
         if isinstance(part, Native):
             return self._native(part)
-        refuses_blank = self._context.target in ("anthropic", "bedrock-converse")
-        if refuses_blank and not as_text(part).strip():
+        rules = self._context.rules
+        if not rules.blank_text_in_results and not as_text(part).strip():
             if as_text(part):
                 self._report("empty_dropped", "blank text is left out of a result")
             return None
-        bedrock = self._context.target == "bedrock-converse"
-        if bedrock and isinstance(part, Data) and opening(part.json) != "{":
+        if not rules.any_json_in_results and isinstance(part, Data) and opening(part.json) != "{":
             self._report("result_as_text", "a JSON result that is no object is sent as text")
             return Text(as_text(part))
         fitted: Text | Data = self._context.without_foreign_fields(part, self._path)
         return fitted
+
+
+# Order: the roles of the turns, as the target takes them
+
+
+def lift_system(
+    system: Turn | None, turns: Sequence[Placed], context: Context
+) -> tuple[Turn | None, Sequence[Placed]]:
+    """Move the system messages that open a conversation to where the target has them."""
+    if not context.rules.lifts_system:
+        return system, turns
+    opening = list(takewhile(lambda each: each.turn.role in _SYSTEM_ROLES, turns))
+    # A message's own fields have no place in the system text.
+    if not opening or any(meaningful_fields(turn.extra) for _, turn in opening):
+        return system, turns
+    for path, turn in opening:
+        if context.owns(turn):
+            message = "a system message that opens the conversation joins the system text"
+            context.report("role_changed", path, message)
+    lifted = [system, *(t for _, t in opening)] if system else [turn for _, turn in opening]
+    return structs.replace(_joined(lifted), role="system"), turns[len(opening) :]
+
+
+def order_turns(turns: Iterable[Placed], context: Context) -> Iterator[Turn]:
+    rules = context.rules
+    last: Turn | None = None
+    opened = False
+    for role, run in groupby(_recast_system(turns, context), lambda each: each.turn.role):
+        group = list(run)
+        if role == "assistant" and not opened and rules.opens_with_user:
+            message = f"{context.target} wants a user's message first, so one is added"
+            context.report("turn_added", group[0].path, message)
+            yield Turn("user", (Text(_OPENING),))
+        opened |= role not in _SYSTEM_ROLES
+        if role == "assistant":
+            yield from _assistant_turns(group, context)
+            last = None
+            continue
+        batch: list[Turn] = []
+        for path, turn in group:
+            if last and holds_results(last) and not rules.user_after_result:
+                message = "this model wants an assistant's message after results, so one is added"
+                context.report("turn_added", path, message)
+                yield from _merged(batch, context)
+                yield Turn("assistant", (Text(_BRIDGE),))
+                batch = []
+            batch.append(last := turn)
+        yield from _merged(batch, context)
+
+
+def holds_results(turn: Turn) -> bool:
+    return any(isinstance(part, Result) for part in turn.parts)
+
+
+def _recast_system(turns: Iterable[Placed], context: Context) -> Iterator[Placed]:
+    """Later system messages stay in place: lifting them would change all that came before."""
+    opening = True
+    for path, turn in turns:
+        opening &= turn.role in _SYSTEM_ROLES
+        allowed = context.rules.system_turns
+        if turn.role not in _SYSTEM_ROLES or allowed == "any":
+            yield Placed(path, turn)
+        elif allowed == "own" and (opening or context.owns(turn)):
+            yield Placed(path, structs.replace(turn, role="system"))
+        else:
+            message = f"a {turn.role} message in mid-conversation is sent as the user's"
+            context.report("role_changed", path, message)
+            yield Placed(path, structs.replace(turn, role="user"))
+
+
+def _assistant_turns(run: list[Placed], context: Context) -> list[Turn]:
+    turns = [turn for _, turn in run]
+    if not context.rules.ends_in_reasoning:
+        while turns and all(isinstance(part, Reasoning) for part in turns[-1].parts or [None]):
+            message = "reasoning with no item after it would be refused"
+            context.report("reasoning_dropped", run[len(turns) - 1].path, message)
+            turns.pop()
+    calling = [index for index, turn in enumerate(turns) if calls_in(turn)]
+    if not calling:
+        return _merged(turns, context)
+    own, joins = [context.owns(turn) for turn in turns], context.rules.joins_own_turns
+    if joins == "never" and any(own):
+        return turns
+    if joins == "after a call" and all(own) and calling == [len(turns) - 1]:
+        return _merged(turns, context)
+    joined = _joined(turns)
+    return [structs.replace(joined, parts=_calls_last(joined.parts, run[0].path, context))]
+
+
+def _calls_last(parts: tuple[Part, ...], path: str, context: Context) -> tuple[Part, ...]:
+    """Some models refuse text between a call and its result."""
+    first = next(index for index, part in enumerate(parts) if isinstance(part, Call))
+    late: list[Part] = []
+    kept: list[Part] = []
+    for part in parts[first:]:
+        (late if isinstance(part, Text) and not context.owns(part) else kept).append(part)
+    if late:
+        context.report("text_moved", path, "text that followed a call now comes before it")
+    return (*parts[:first], *late, *kept)
+
+
+def _merged(turns: list[Turn], context: Context) -> list[Turn]:
+    return [_joined(turns)] if turns and context.rules.alternates else turns
+
+
+def _joined(turns: Sequence[Turn]) -> Turn:
+    if len(turns) == 1:
+        return turns[0]
+    extra = {key: raw for turn in turns for key, raw in members(turn.extra).items()}
+    parts = tuple(part for turn in turns for part in turn.parts)
+    return structs.replace(turns[0], parts=parts, extra=Raw(encode(extra)) if extra else NOTHING)

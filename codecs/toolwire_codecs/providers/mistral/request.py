@@ -1,0 +1,35 @@
+"""A whole request to Mistral: Chat's, with what Mistral demands."""
+
+import re
+
+from msgspec import structs
+
+from toolwire_codecs.providers import openai_chat
+from toolwire_codecs.providers.mistral import NAME
+from toolwire_codecs.providers.openai_chat import request as chat
+from toolwire_codecs.requests.formats import Habits, RequestFormat, Setting
+from toolwire_codecs.requests.media import is_common_image
+
+_OWN_MODEL = re.compile(r"(open-)?(mi[sx]|magis|minis|codes|devs|pix|vox)tral-")
+_RULES = structs.replace(
+    chat.RULES,
+    takes_media=is_common_image,
+    free_text=False,
+    blank_text=False,
+    signed_ids=False,
+    system_turns="own",
+    user_after_result=False,
+    same_strict_mode=(),
+)
+
+FORMAT = RequestFormat(
+    read=chat.FORMAT.read,
+    habits=Habits(implied=(b'"prefix":false',)),
+    rules=lambda model: _RULES,
+    # It refuses the fields of every other server that speaks Chat.
+    home=lambda transcript: openai_chat.NAME if _OWN_MODEL.match(transcript.model or "") else None,
+    settings={name: setting for name, setting in chat.FORMAT.settings.items() if name != "store"}
+    | {"max_tokens": Setting(("max_tokens",), 1), "temperature": Setting(("temperature",), 0, 1.5)},
+    generate=lambda request: chat.write(request, NAME),
+    count=None,
+)
