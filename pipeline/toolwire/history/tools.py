@@ -19,7 +19,7 @@ from toolwire.schemas import (
     read_schema,
     ref_resolver,
 )
-from toolwire.schemas.subschemas import subschemas
+from toolwire.schemas.keywords import subschemas
 from toolwire_codecs.findings import Fault
 from toolwire_codecs.json.values import decode, encode, same_value
 from toolwire_codecs.requests.fields import NOTHING, Fields, HistoryError, members

@@ -6,9 +6,9 @@ from toolwire.normalize.coercion import Coercer, StringDecoder, TooDeepError, re
 from toolwire.schemas import rejections
 from toolwire.schemas.errors import OverBudgetError
 from toolwire.schemas.graph import OBJECT, Node
+from toolwire.schemas.limits import BYTES_PER_STEP, Budget, run
 from toolwire.schemas.toolbox import SCHEMALESS, CompiledTool, Toolbox
 from toolwire.schemas.validator import Report, Validator
-from toolwire.schemas.work import BYTES_PER_STEP, Budget, run
 from toolwire.settings import Settings
 from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.json.values import Decoded, decode, too_deep
@@ -62,9 +62,8 @@ def check_call(
             return Checked(
                 decoded.compact, False, True, schema, warnings, None, root.has_properties, steps
             )
-    return _FullCheck(name, tool, settings, object_only).finish(
-        decoded, free_text or tool.free_text
-    )
+    check = _FullCheck(name, tool, settings, object_only)
+    return check.finish(decoded, free_text or tool.free_text)
 
 
 class _FullCheck:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from toolwire.schemas.errors import Place, keys_of, pointer, show
 from toolwire.schemas.graph import (
     ARRAY,
     BOOLEAN,
@@ -22,6 +23,7 @@ from toolwire.schemas.graph import (
     Alternatives,
     Node,
 )
+from toolwire.schemas.limits import BYTES_PER_STEP, Budget, Task, run
 from toolwire.schemas.validator import (
     MAX_LISTED,
     VISIT_STEPS,
@@ -34,8 +36,6 @@ from toolwire.schemas.validator import (
     shared_names,
     unevaluated_schema,
 )
-from toolwire.schemas.wording import Place, keys_of, pointer, show
-from toolwire.schemas.work import BYTES_PER_STEP, Budget, Task, run
 from toolwire.settings import Settings
 from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.json.pointer import value_at

@@ -1,18 +1,17 @@
-"""CompiledTool definitions, type references, and the schemas that calls are checked against.
+"""Tool definitions, type references, and the schemas that calls are checked against.
 
-A tool's way: `definitions` reads it, `type_refs` expands its schema, `graph` and `inference` turn
-that into `nodes`, and `toolbox` keeps the result. A value's way: `shortcut` gives the verdict where
-that is sure to be quick, `validator` where it is not or where details are needed, and `rejections`
-words what is wrong.
+A tool's way: `definitions` reads it, `type_refs` expands its schema, `graph` compiles that, and
+`toolbox` keeps the result. A value's way: `fast_validator` gives the verdict where that is sure to
+be quick, `validator` where it is not or where details are needed, and `rejections` words what is
+wrong.
 """
 
-from toolwire.schemas.builtin_types import MARKER
 from toolwire.schemas.definitions import ToolDefinition, read_definitions, read_schema
-from toolwire.schemas.documents import MAX_SCHEMA_DEPTH
 from toolwire.schemas.errors import ToolsError, TypeRefError
+from toolwire.schemas.limits import MAX_SCHEMA_DEPTH
 from toolwire.schemas.references import ref_resolver
 from toolwire.schemas.toolbox import Toolbox, ToolLoader
-from toolwire.schemas.type_refs import Expansion, check_catalog, expand_type_refs
+from toolwire.schemas.type_refs import MARKER, Expansion, check_catalog, expand_type_refs
 
 __all__ = [
     "MARKER",

@@ -5,11 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from toolwire.schemas.drafts import allow_null
-from toolwire.schemas.errors import ToolsError
-from toolwire.schemas.subschemas import map_keyword
-from toolwire.schemas.wording import Place
-from toolwire.schemas.work import Task, run
+from toolwire.schemas.errors import Place, ToolsError
+from toolwire.schemas.keywords import allow_null, map_keyword
+from toolwire.schemas.limits import Task, run
 from toolwire_codecs.providers import CALL_FORMATS
 from toolwire_codecs.providers.gemini.schemas import openapi_as_json_schema
 from toolwire_codecs.shapes import as_list, merged

@@ -15,8 +15,8 @@ from msgspec import Struct
 
 from toolwire.schemas.errors import SchemaError
 from toolwire.schemas.graph import NUMBER, SINGLE_SUBSCHEMAS, Assertion, Node
+from toolwire.schemas.limits import Task, run
 from toolwire.schemas.patterns import FORMATS, compile_jsonschema_rs
-from toolwire.schemas.work import Task, run
 from toolwire_codecs.json.values import Decoded
 
 _MAX_NODES = 2000

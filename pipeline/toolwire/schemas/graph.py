@@ -11,12 +11,11 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from toolwire.schemas.drafts import draft_of, modernize
-from toolwire.schemas.errors import SchemaError
+from toolwire.schemas.errors import Place, SchemaError, pointer, show
+from toolwire.schemas.keywords import modernize, version_of
+from toolwire.schemas.limits import BYTES_PER_STEP, Budget, Task, run
 from toolwire.schemas.patterns import FORMATS, Pattern, compile_jsonschema_rs
 from toolwire.schemas.references import REF_KEYWORDS, References
-from toolwire.schemas.wording import Place, pointer, show
-from toolwire.schemas.work import BYTES_PER_STEP, Budget, Task, run
 
 # Kinds of JSON value, as bits.
 NULL, BOOLEAN, NUMBER, STRING, ARRAY, OBJECT = 1, 2, 4, 8, 16, 32
@@ -68,7 +67,7 @@ class Alternatives:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
-    """One schema object. The fields mirror the keywords of draft 2020-12."""
+    """One schema object. The fields mirror the keywords of JSON Schema 2020-12."""
 
     assertions: list[Assertion] = field(default_factory=list)
 
@@ -352,7 +351,7 @@ def compile_graph(schema: Any, budget: Budget) -> tuple[Node, list[Node]]:
 class _GraphBuilder:
     def __init__(self, schema: Any, budget: Budget) -> None:
         self._budget = budget
-        self._draft = draft_of(schema)
+        self._version = version_of(schema)
         self._references = References(schema, budget)
         self._by_schema: dict[int, Node] = {}
         self._found: list[tuple[Any, Node, str, Place]] = []
@@ -386,7 +385,7 @@ class _GraphBuilder:
             return
         if not isinstance(schema, dict):
             raise SchemaError(f"{show(schema)} is not a schema")
-        keywords = modernize(schema, self._draft)
+        keywords = modernize(schema, self._version)
         if schema.get("nullable") is True and "anyOf" in keywords:
             self._references.share_base(schema, keywords["anyOf"])
         # In a fixed order, so that schemas with one fingerprint give the same answers.

@@ -10,9 +10,8 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from toolwire.schemas.errors import OverBudgetError, SchemaError
-from toolwire.schemas.wording import show, well_formed
-from toolwire.schemas.work import BYTES_PER_STEP, Budget
+from toolwire.schemas.errors import OverBudgetError, SchemaError, show, well_formed
+from toolwire.schemas.limits import BYTES_PER_STEP, Budget
 from toolwire_codecs.findings import shorten
 
 _TOKEN = re.compile(

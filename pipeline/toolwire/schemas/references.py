@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote, urljoin
 
-from toolwire.schemas.errors import OverBudgetError, SchemaError
-from toolwire.schemas.subschemas import subschemas
-from toolwire.schemas.wording import show
-from toolwire.schemas.work import BYTES_PER_STEP, Budget
+from toolwire.schemas.errors import OverBudgetError, SchemaError, show
+from toolwire.schemas.keywords import subschemas
+from toolwire.schemas.limits import BYTES_PER_STEP, Budget
 from toolwire_codecs.json.pointer import split_pointer, value_at
 
 REF_KEYWORDS = ("$ref", "$dynamicRef", "$recursiveRef")

@@ -8,9 +8,9 @@ from heapq import nlargest
 from itertools import chain, islice, pairwise
 from typing import Any
 
+from toolwire.schemas.errors import Place, pointer, show, well_formed
 from toolwire.schemas.graph import demand
 from toolwire.schemas.validator import MAX_LISTED, Report, Violation
-from toolwire.schemas.wording import Place, pointer, show, well_formed
 from toolwire_codecs.findings import Fault, shorten
 from toolwire_codecs.targets import TARGETS, legal_name
 

@@ -4,20 +4,20 @@ import json
 import re
 from collections import deque
 from collections.abc import Collection, Mapping
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from hashlib import blake2b
 from threading import Lock
 from typing import Any
 
+import msgspec
 from msgspec import EncodeError, Struct
 
 from toolwire.schemas.definitions import ToolDefinition, read_definitions
-from toolwire.schemas.documents import parse_document
 from toolwire.schemas.errors import OverBudgetError, SchemaError, ToolsError
 from toolwire.schemas.fast_validator import FastValidator, compile_fast_validator
 from toolwire.schemas.graph import Node, compile_graph
+from toolwire.schemas.limits import MAX_SCHEMA_DEPTH, Budget
 from toolwire.schemas.type_refs import check_catalog, expand_type_refs
-from toolwire.schemas.work import Budget
 from toolwire_codecs.findings import Diagnostic
 from toolwire_codecs.json.values import encode, same_value
 
@@ -161,7 +161,7 @@ class ToolLoader:
         """The toolbox for JSON in any provider's shape. Raises `ToolsError`."""
         toolbox = self._toolboxes.get(definitions)
         if toolbox is None:
-            toolbox = Toolbox(read_definitions(parse_document(definitions)), self)
+            toolbox = Toolbox(read_definitions(_decode_definitions(definitions)), self)
             if len(definitions) <= MAX_CACHED_BYTES:
                 self._remember(definitions, toolbox)
         return toolbox
@@ -194,7 +194,62 @@ class ToolLoader:
 def _own_copy(catalog: Any) -> dict[str, Any]:
     if isinstance(catalog, Mapping):
         try:
-            catalog = parse_document(encode(dict(catalog)))
+            catalog = _decode_definitions(encode(dict(catalog)))
         except (TypeError, ValueError, EncodeError, RecursionError) as error:
             raise ToolsError(f"the catalog is not JSON: {error}") from None
     return check_catalog(catalog)
+
+
+# Room for what surrounds a schema, so that one that is cut here is over its own limit.
+_MAX_TEXT_DEPTH = MAX_SCHEMA_DEPTH + 20
+
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+_UP_TO_BRACKET = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]++)*+([\[\]{}])', re.DOTALL)
+
+
+def _decode_definitions(data: bytes) -> Any:
+    """Decode exactly, so that a flaw in one tool spoils no other. A string holds the JSON."""
+    try:
+        value = _parse(data.decode())
+        return _parse(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise ToolsError(f"the tool definitions are not valid JSON: {error}") from None
+
+
+def _parse(text: str) -> Any:
+    if text.count("[") + text.count("{") > _MAX_TEXT_DEPTH:
+        text = _cut_deep_values(text)
+    try:
+        return _decode(text)
+    except (ValueError, InvalidOperation):
+        # Half an emoji in a description, or `Infinity` as a default, harms nobody.
+        return json.loads(text, parse_float=_fraction, parse_int=_integer, parse_constant=Decimal)
+
+
+def _cut_deep_values(text: str) -> str:
+    kept = []
+    depth = start = position = 0
+    while found := _UP_TO_BRACKET.match(text, position):
+        position = found.end()
+        if found[1] in "[{":
+            depth += 1
+            if depth == _MAX_TEXT_DEPTH:
+                kept.append(text[start:position])
+        else:
+            if depth == _MAX_TEXT_DEPTH:
+                start = position - 1
+            depth -= 1
+    if depth < _MAX_TEXT_DEPTH:
+        kept.append(text[start:])
+    return "".join(kept)
+
+
+def _fraction(text: str) -> Decimal:
+    try:
+        return Decimal(text)
+    except InvalidOperation:
+        return Decimal("NaN")  # no keyword takes it
+
+
+def _integer(text: str) -> int | Decimal:
+    return int(text) if len(text) < 4000 else Decimal(text)

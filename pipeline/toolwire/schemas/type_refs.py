@@ -1,4 +1,4 @@
-"""Expansion of `x-ag-type-ref` markers from a catalog."""
+"""Expansion of `x-ag-type-ref` markers from a catalog, and the built-in types."""
 
 from collections import ChainMap
 from collections.abc import Mapping
@@ -8,13 +8,63 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from toolwire.schemas.builtin_types import BUILTIN_TYPES, MARKER
-from toolwire.schemas.documents import MAX_SCHEMA_DEPTH, depth_of
-from toolwire.schemas.errors import ToolsError, TypeRefError
-from toolwire.schemas.subschemas import map_keyword, may_hide_schemas
-from toolwire.schemas.wording import Place, pointer, show
-from toolwire.schemas.work import BYTES_PER_STEP, Task, run
+from toolwire.schemas.errors import Place, ToolsError, TypeRefError, pointer, show
+from toolwire.schemas.keywords import map_keyword, may_hide_schemas
+from toolwire.schemas.limits import BYTES_PER_STEP, MAX_SCHEMA_DEPTH, Task, run
 from toolwire_codecs.findings import Diagnostic
+
+MARKER = "x-ag-type-ref"
+
+_STRING = {"type": "string"}
+
+
+def _object(required: list[str], **properties: Any) -> dict[str, Any]:
+    schema = {"type": "object", "properties": properties}
+    return {**schema, "required": required} if required else schema
+
+
+def _nullable(*schemas: Any) -> dict[str, Any]:
+    return {"anyOf": [*schemas, {"type": "null"}]}
+
+
+def _part(kind: str, content: Any) -> dict[str, Any]:
+    return _object(["type", kind], type={"type": "string", "enum": [kind]}, **{kind: content})
+
+
+_PARTS = [
+    _part("text", _STRING),
+    _part("image_url", _object(["url"], url=_STRING, detail=_nullable(_STRING))),
+    _part(
+        "file",
+        _object(
+            [],
+            file_id=_nullable(_STRING),
+            file_data=_nullable(_STRING),
+            filename=_nullable(_STRING),
+        ),
+    ),
+]
+_TOOL_CALL = _object(
+    ["id", "function"],
+    id=_STRING,
+    type={"type": "string", "enum": ["function"]},
+    function=_object(["name", "arguments"], name=_STRING, arguments=_STRING),
+)
+_ROLES = ["developer", "system", "user", "assistant", "tool", "function"]
+
+# Every catalog starts with a chat message, and a list of them.
+_BUILTIN_TYPES: dict[str, Any] = {
+    "message": _object(
+        ["role"],
+        role={"type": "string", "enum": _ROLES},
+        content=_nullable(_STRING, {"type": "array", "items": {"anyOf": _PARTS}}),
+        name=_nullable(_STRING),
+        tool_call_id=_nullable(_STRING),
+        tool_calls=_nullable({"type": "array", "items": _TOOL_CALL}),
+    ),
+    "messages": {"type": "array", "items": {MARKER: "message"}},
+}
+
 
 MAX_ADDED_VALUES = 50_000
 _MAX_CHAIN = 100
@@ -49,7 +99,7 @@ def expand_type_refs(schema: Any, catalog: Mapping[str, Any] | None = None) -> E
     Raises `TypeRefError` on a cycle, or if the result would be too large or too deep.
     """
     _refuse_depth(schema)
-    expander = _Expander(ChainMap(catalog or {}, BUILTIN_TYPES))  # type: ignore[arg-type]
+    expander = _Expander(ChainMap(catalog or {}, _BUILTIN_TYPES))  # type: ignore[arg-type]
     expanded = run(expander.schema(_CatalogUse(), schema, None))
     if expander.added:
         _refuse_depth(expanded)
@@ -76,8 +126,17 @@ def _entry_schema(key: str, entry: Any, error: type[ValueError]) -> dict[str, An
 
 
 def _refuse_depth(schema: Any) -> None:
-    if depth_of(schema) > MAX_SCHEMA_DEPTH:
-        raise TypeRefError(f"the schema nests more than {MAX_SCHEMA_DEPTH} levels deep")
+    level = [schema]
+    for _ in range(MAX_SCHEMA_DEPTH + 1):
+        containers = {id(item): item for item in level if isinstance(item, dict | list)}
+        if not containers:
+            return
+        level = [
+            member
+            for item in containers.values()
+            for member in (item.values() if isinstance(item, dict) else item)
+        ]
+    raise TypeRefError(f"the schema nests more than {MAX_SCHEMA_DEPTH} levels deep")
 
 
 class _CatalogUse(Struct, frozen=True):

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from toolwire.schemas.errors import Place, show
 from toolwire.schemas.graph import (
     KIND_NAMED,
     KIND_OF,
@@ -21,8 +22,7 @@ from toolwire.schemas.graph import (
     kinds_of_any,
     name_types,
 )
-from toolwire.schemas.wording import Place, show
-from toolwire.schemas.work import Budget, Task
+from toolwire.schemas.limits import Budget, Task
 
 MAX_LISTED = 100
 

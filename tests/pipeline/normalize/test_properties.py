@@ -9,8 +9,8 @@ import pytest
 from jsonschema import Draft7Validator, Draft202012Validator
 
 from tests.support.checking import check, decoded, toolbox_of
+from toolwire.schemas.limits import Budget, run
 from toolwire.schemas.validator import Validator
-from toolwire.schemas.work import Budget, run
 from toolwire_codecs.json.values import same_value
 
 KEYS = ["a", "b", "c", "a/~"]

@@ -10,8 +10,9 @@ T = TypeVar("T")
 # A recursive function written as a generator: `result = yield f(x)` stands for `result = f(x)`.
 Task: TypeAlias = Generator[Any, Any, T]
 
-# Native code gets through about this many bytes in the time that Python takes for a step.
+# C or Rust gets through about this many bytes in the time that Python takes for a step.
 BYTES_PER_STEP = 64
+MAX_SCHEMA_DEPTH = 280
 
 
 class Budget:
