@@ -26,6 +26,8 @@ from toolwire_codecs.targets import Target, shape_calls
 PartReader: TypeAlias = Callable[[Fields], Text | Media | Native]
 Report: TypeAlias = Callable[[str, str, str], None]  # a diagnostic's code, path and message
 
+_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
+
 
 class Setting(Struct, frozen=True):
     """Where a provider keeps a setting that others have too, and the bounds on it.
@@ -175,7 +177,7 @@ class RequestFormat(Struct, frozen=True, kw_only=True):
     uncounted: frozenset[str] = frozenset()  # those among the others that add to the prompt
 
 
-def take_role(message: Fields, roles: Mapping[str, Role]) -> Role:
+def take_role(message: Fields, roles: Mapping[str, Role] = _ROLES) -> Role:
     name = message.text("role").lower()
     if name not in roles:
         raise message.error("role", f"expected one of {', '.join(filter(None, roles))}")

@@ -1,6 +1,7 @@
 """Make a transcript: read it from a request body or a saved one, save it, and add to it."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from typing import Literal
 
@@ -62,10 +63,7 @@ def read_transcript(document: bytes | str, source: Source | None = None) -> Tran
             source = source or _detect(request)
             transcript = REQUEST_FORMATS[source].read(request)
             _refuse_another_dialect(transcript, source)
-    if mended and _SURROGATE_REPLACED not in transcript.diagnostics:
-        diagnostics = (*transcript.diagnostics, _SURROGATE_REPLACED)
-        return structs.replace(transcript, diagnostics=diagnostics)
-    return transcript
+    return _noting_surrogate(transcript) if mended else transcript
 
 
 def encode_transcript(transcript: Transcript) -> bytes:
@@ -142,7 +140,7 @@ def _compact(document: bytes | str) -> tuple[Raw, bool]:
     """The document with every literal as it was, and whether a lone surrogate was replaced."""
     if isinstance(document, str):
         document = document.encode(errors="backslashreplace")
-    document = bytes(document).removeprefix(b"\xef\xbb\xbf")
+    document = bytes(document).removeprefix(BOM_UTF8)
     if not document.strip():
         raise HistoryError("the input is empty")
     mended = document
@@ -163,8 +161,10 @@ def _compact(document: bytes | str) -> tuple[Raw, bool]:
         raise HistoryError(f"line {line}: expected one valid JSON value: {cause}") from None
 
 
-def _well_formed(text: str) -> str:
-    return _SURROGATE.sub("\ufffd", text)
+def _noting_surrogate(transcript: Transcript) -> Transcript:
+    if _SURROGATE_REPLACED in transcript.diagnostics:
+        return transcript
+    return structs.replace(transcript, diagnostics=(*transcript.diagnostics, _SURROGATE_REPLACED))
 
 
 def _line(data: bytes, offset: int) -> int:
@@ -249,11 +249,8 @@ def append_call(
 
 
 def _text(transcript: Transcript, text: str) -> tuple[Transcript, Text]:
-    mended = _well_formed(text)
-    if mended != text and _SURROGATE_REPLACED not in transcript.diagnostics:
-        diagnostics = (*transcript.diagnostics, _SURROGATE_REPLACED)
-        transcript = structs.replace(transcript, diagnostics=diagnostics)
-    return transcript, Text(mended)
+    mended, replaced = _SURROGATE.subn("\ufffd", text)
+    return _noting_surrogate(transcript) if replaced else transcript, Text(mended)
 
 
 def _read_envelope(envelope: CallEnvelope | bytes | str) -> _Envelope:

@@ -61,6 +61,14 @@ def test_branches_at_the_root_are_merged_where_they_are_refused(target):
     assert not validator.is_valid({"kind": "other"}) and not validator.is_valid({})
 
 
+@pytest.mark.parametrize("ref", ["#/$defs/a", "#/$defs/list/anyOf/0", "#anchor"])
+def test_a_root_reference_is_followed_as_the_validator_follows_it(ref):
+    branch = object_of(text=STRING)
+    defined = {"a": branch | {"$anchor": "anchor"}, "list": {"anyOf": [branch]}}
+    sent, _ = projected({"$ref": ref, "$defs": defined}, "anthropic")
+    assert sent["properties"] == {"text": STRING}
+
+
 @each_target
 def test_a_root_that_is_no_object_is_wrapped_like_its_arguments(target):
     sent, _ = projected({"type": "array", "items": {"anyOf": [STRING, {"$ref": "#"}]}}, target)

@@ -9,26 +9,9 @@ from msgspec import Raw, structs
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers.anthropic import NAME
 from toolwire_codecs.providers.openai_chat.request import CHAT_BLOCKS
-from toolwire_codecs.requests import media
+from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, members, present
-from toolwire_codecs.requests.formats import (
-    Evidence,
-    FittedRequest,
-    Habits,
-    RequestFormat,
-    Rules,
-    Sample,
-    Setting,
-    as_text,
-    call_shape,
-    calls_in,
-    left_out,
-    lone_text,
-    native,
-    read_content,
-    read_output,
-    take_role,
-)
+from toolwire_codecs.requests.formats import Evidence, FittedRequest, Habits, Rules, Setting
 from toolwire_codecs.requests.transcript import (
     Arguments,
     Call,
@@ -49,7 +32,6 @@ from toolwire_codecs.requests.transcript import (
 from toolwire_codecs.shapes import Shape, properties_of, required_in
 
 TOOL_BLOCKS = ("tool_use", "tool_result", "server_tool_use")
-_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
 _DEFAULT_MAX_TOKENS = 4096
 _PLAIN_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _CLIENT_TOOLS = ("bash", "browser", "computer", "memory", "text_editor")
@@ -63,7 +45,10 @@ _COUNTED = (
 
 
 def _read(body: Fields) -> Transcript:
-    listed, system = body.kind("system") == "[", read_content(body, "system", NAME, _read_part)
+    listed, system = (
+        body.kind("system") == "[",
+        formats.read_content(body, "system", NAME, _read_part),
+    )
     return Transcript(
         model=body.take("model", str),
         system=Turn("system", system, listed, origin=NAME) if system else None,
@@ -76,12 +61,12 @@ def _read(body: Fields) -> Transcript:
 
 
 def _read_message(message: Fields) -> Turn:
-    role, listed = take_role(message, _ROLES), message.kind("content") == "["
+    role, listed = formats.take_role(message), message.kind("content") == "["
     parts: Sequence[Part]
     if listed:
         parts = [_read_block(block, role) for block in message.objects("content")]
     else:
-        parts = read_content(message, "content", NAME, _read_part)
+        parts = formats.read_content(message, "content", NAME, _read_part)
     return Turn(role, tuple(parts), listed, origin=NAME, extra=message.rest())
 
 
@@ -106,7 +91,7 @@ def _read_block(block: Fields, role: Role) -> Part:
 def _read_result(block: Fields) -> Result:
     is_error = block.kind("is_error") == "t" and bool(block.take("is_error", bool))
     listed = block.kind("content") == "["
-    content = read_output(block, "content", NAME, _read_part)
+    content = formats.read_output(block, "content", NAME, _read_part)
     call_id = block.text("tool_use_id")
     return Result(call_id, content, is_error, listed=listed, origin=NAME, extra=block.rest())
 
@@ -116,17 +101,19 @@ def _read_part(block: Fields) -> Text | Media | Native:
     if kind == "text":
         return Text(block.text("text"), origin=NAME, extra=block.rest())
     if kind == "tool_reference":
-        return native(block, NAME, kind, f"[tool: {block.peek('tool_name')}]")
+        return formats.native(block, NAME, kind, f"[tool: {block.peek('tool_name')}]")
     if kind == "search_result":
         lines = [block.peek("title"), block.peek("source")]
         lines += [part.peek("text") for part in block.objects("content")]
-        return native(block, NAME, kind, "\n".join(filter(None, lines)))
+        return formats.native(block, NAME, kind, "\n".join(filter(None, lines)))
     if kind not in ("image", "document"):
-        return native(block, NAME, kind, block.peek("content") if kind == "compaction" else None)
+        return formats.native(
+            block, NAME, kind, block.peek("content") if kind == "compaction" else None
+        )
     source = block.child("source")
     form = source.take("type", str)
     if form not in ("base64", "url", "text"):
-        return native(block, NAME, kind, left_out(kind))
+        return formats.native(block, NAME, kind, formats.left_out(kind))
     data = source.take("data", str)
     return Media(
         "image" if kind == "image" else "document",
@@ -141,7 +128,7 @@ def _read_part(block: Fields) -> Text | Media | Native:
 
 def _read_tool(entry: Fields) -> Tool | Native:
     if (kind := entry.peek("type")) not in (None, "custom"):
-        return native(entry, NAME, kind)
+        return formats.native(entry, NAME, kind)
     return Tool(
         entry.text("name"),
         entry.take("description", str),
@@ -211,7 +198,7 @@ def _write(request: FittedRequest) -> Shape:
 
 
 def _content(turn: Turn) -> str | list[Shape]:
-    text = lone_text(turn.parts) if turn.origin == NAME and not turn.listed else None
+    text = formats.lone_text(turn.parts) if turn.origin == NAME and not turn.listed else None
     return list(map(_block, turn.parts)) if text is None else text
 
 
@@ -219,15 +206,15 @@ def _block(part: Part | Content) -> Shape:
     block: Shape = {}
     match part:
         case Call():
-            return call_shape(part, NAME) | {"id": part.id}
+            return formats.call_shape(part, NAME) | {"id": part.id}
         case Text() | Data():
-            block = {"type": "text", "text": as_text(part)}
+            block = {"type": "text", "text": formats.as_text(part)}
         case Reasoning(text=None):
             block = {"type": "redacted_thinking", "data": part.signature}
         case Reasoning():
             block = {"type": "thinking", "thinking": part.text, "signature": part.signature}
         case Result():
-            text = None if part.listed and part.origin == NAME else lone_text(part.content)
+            text = None if part.listed and part.origin == NAME else formats.lone_text(part.content)
             block = {"type": "tool_result", "tool_use_id": part.call_id}
             content = text or list(map(_block, part.content))
             block |= present(content=content, is_error=part.is_error or None)
@@ -276,7 +263,7 @@ def drop_odd_keys(node: Shape, is_root: bool, own: bool) -> Iterator[str]:
     yield "properties with names that Claude refuses are moved into the description"
 
 
-def _evidence(sample: Sample) -> Evidence:
+def _evidence(sample: formats.Sample) -> Evidence:
     body, tools, blocks = sample.body, sample.tools, sample.blocks
     calls = any(block.peek("type") in TOOL_BLOCKS for block in blocks)
     if calls or any("input_schema" in tool for tool in tools):
@@ -302,7 +289,7 @@ def _takes_media(item: Media) -> bool:
     return plain or item.media_type == media.PDF
 
 
-FORMAT = RequestFormat(
+FORMAT = formats.RequestFormat(
     evidence=_evidence,
     read=_read,
     habits=Habits(
@@ -321,7 +308,7 @@ FORMAT = RequestFormat(
         system_turns="own",
         opens_with_user=True,
         # Claude writes white space before a call, and takes it back.
-        own_blank_text=lambda text, turn: bool(text.text and calls_in(turn)),
+        own_blank_text=lambda text, turn: bool(text.text and formats.calls_in(turn)),
         blank_text_in_results=False,
         needs_schema=True,
         weaken_node=drop_odd_keys,

@@ -7,22 +7,9 @@ from msgspec import structs
 
 from toolwire_codecs.providers.anthropic.request import TOOL_BLOCKS, drop_odd_keys
 from toolwire_codecs.providers.bedrock import NAME
-from toolwire_codecs.requests import media
+from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, present
-from toolwire_codecs.requests.formats import (
-    Evidence,
-    FittedRequest,
-    Habits,
-    RequestFormat,
-    Rules,
-    Sample,
-    Setting,
-    call_shape,
-    calls_in,
-    left_out,
-    native,
-    take_role,
-)
+from toolwire_codecs.requests.formats import Evidence, FittedRequest, Habits, Rules, Setting
 from toolwire_codecs.requests.transcript import (
     Arguments,
     Call,
@@ -42,7 +29,6 @@ from toolwire_codecs.requests.transcript import (
 )
 from toolwire_codecs.shapes import Shape
 
-_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
 _FORMATS = media.IMAGE_TYPES | media.DOCUMENT_TYPES
 _OWN_KEYS = ("modelId", "inferenceConfig", "toolConfig", "additionalModelRequestFields")
 _CONTENT_KEYS = ("text", "image", "document", "reasoningContent")
@@ -69,7 +55,7 @@ def _read(body: Fields) -> Transcript:
 
 
 def _read_message(message: Fields) -> Turn:
-    role = take_role(message, _ROLES)
+    role = formats.take_role(message)
     parts = tuple(_read_block(block, role) for block in message.objects("content"))
     return Turn(role, parts, origin=NAME, extra=message.rest())
 
@@ -109,17 +95,17 @@ def _read_part(block: Fields) -> Text | Media | Native:
         return Text(block.text("text"), origin=NAME, extra=block.rest())
     kind = next(iter(block), None)
     if kind == "guardContent":
-        return native(block, NAME, kind, block.child(kind).child("text").peek("text"))
+        return formats.native(block, NAME, kind, block.child(kind).child("text").peek("text"))
     if kind == "citationsContent":
         text = "".join(part.text("text") for part in block.child(kind).objects("content"))
-        return native(block, NAME, kind, text)
+        return formats.native(block, NAME, kind, text)
     if kind not in ("image", "document", "video", "audio"):
-        return native(block, NAME, kind)
+        return formats.native(block, NAME, kind)
     file = block.child(kind)
     media_type = media.MEDIA_TYPES.get(file.text("format"), "")
     data, name = file.child("source").take("bytes", str), file.take("name", str)
     if data is None or not media_type or media.kind_of(media_type) != kind:
-        return native(block, NAME, kind, left_out(kind))
+        return formats.native(block, NAME, kind, formats.left_out(kind))
     return Media(
         media.kind_of(media_type), media_type, data, name=name, origin=NAME, extra=block.rest()
     )
@@ -127,7 +113,7 @@ def _read_part(block: Fields) -> Text | Media | Native:
 
 def _read_tool(entry: Fields) -> Tool | Native:
     if "toolSpec" not in entry:
-        return native(entry, NAME, next(iter(entry), None))
+        return formats.native(entry, NAME, next(iter(entry), None))
     spec = entry.child("toolSpec")
     return Tool(
         spec.text("name"),
@@ -164,7 +150,7 @@ def _write(request: FittedRequest) -> Shape:
         for turn in transcript.turns
     ]
     tools = list(map(_tool, transcript.tools))
-    if not tools and any(map(calls_in, transcript.turns)):
+    if not tools and any(map(formats.calls_in, transcript.turns)):
         # The same whatever was called, so that later turns leave it alone.
         spec = {"name": "no_tools", "description": "No tool is available. Never call this."}
         tools = [{"toolSpec": spec | {"inputSchema": {"json": {"type": "object"}}}}]
@@ -191,7 +177,7 @@ def _block(part: Part | Content, documents: set[str]) -> Shape:
     block: Shape = {}
     match part:
         case Call():
-            block = call_shape(part, NAME)
+            block = formats.call_shape(part, NAME)
             block["toolUse"]["toolUseId"] = part.id
             return block
         case Data():
@@ -260,7 +246,7 @@ def _rules(model: str) -> Rules:
     return structs.replace(rules, signed_reasoning=True, own_ids=None, weaken_node=drop_odd_keys)
 
 
-def _evidence(sample: Sample) -> Evidence:
+def _evidence(sample: formats.Sample) -> Evidence:
     blocks = [block for block in sample.blocks if block.peek("type") not in TOOL_BLOCKS]
     calls = any("toolUse" in block or "toolResult" in block for block in blocks)
     if calls or any(key in sample.body for key in _OWN_KEYS):
@@ -275,7 +261,7 @@ def _unframe(body: Fields) -> Fields | None:
     return body.child("input").child("converse") if counting else None
 
 
-FORMAT = RequestFormat(
+FORMAT = formats.RequestFormat(
     evidence=_evidence,
     unframe=_unframe,
     read=_read,

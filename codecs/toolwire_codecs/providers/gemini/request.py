@@ -6,21 +6,9 @@ from msgspec import Raw
 
 from toolwire_codecs.providers.gemini import FOREIGN_SIGNATURE, NAME
 from toolwire_codecs.providers.gemini.schemas import openapi_misfit, weaken_node
-from toolwire_codecs.requests import media
+from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, members, opening, present
-from toolwire_codecs.requests.formats import (
-    FittedRequest,
-    Habits,
-    RequestFormat,
-    Rules,
-    Setting,
-    SignedIds,
-    call_shape,
-    joined_text,
-    left_out,
-    native,
-    take_role,
-)
+from toolwire_codecs.requests.formats import FittedRequest, Habits, Rules, Setting
 from toolwire_codecs.requests.transcript import (
     Arguments,
     Call,
@@ -51,7 +39,7 @@ _ROLES: dict[str, Role] = {
 }
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _GOOGLE_ONLY = re.compile(r"https://(generativelanguage\.googleapis\.com|(www\.)?youtu)")
-_SIGNED_IDS = SignedIds(
+_SIGNED_IDS = formats.SignedIds(
     "__thought__", "gemini", "the signature in it goes back only to Gemini, through its gateway"
 )
 _WANTS_SIGNATURES = re.compile(r"gemini-([3-9]|\d\d)")
@@ -87,7 +75,7 @@ def _read_contents(body: Fields) -> tuple[Turn, ...]:
         return (Turn("user", (Text(body.text("contents")),), origin=NAME),)
     turns = []
     for content in body.objects("contents"):
-        role, given = take_role(content, _ROLES), content.objects("parts")
+        role, given = formats.take_role(content, _ROLES), content.objects("parts")
         # Clients disagree on the role of a function's turn, and its parts leave no doubt.
         if any("functionCall" in part for part in given):
             role = "assistant"
@@ -138,11 +126,11 @@ def _read_result(part: Fields, answer: Fields) -> Result:
 
 def _read_media(part: Fields) -> Media | Native:
     if "inlineData" not in part and "fileData" not in part:
-        return native(part, NAME, next(iter(part), None))
+        return formats.native(part, NAME, next(iter(part), None))
     source = part.child("inlineData" if "inlineData" in part else "fileData")
     media_type, url = source.take("mimeType", str), source.take("fileUri", str)
     if url is not None and (not media.on_the_web(url) or _GOOGLE_ONLY.match(url)):
-        return native(part, NAME, "fileData", left_out("file", url))
+        return formats.native(part, NAME, "fileData", formats.left_out("file", url))
     kind, data = media.kind_of(media_type or ""), source.take("data", str)
     return Media(kind, media_type, data, url, origin=NAME, extra=part.rest())
 
@@ -232,7 +220,7 @@ def _part(part: Part | Content, request: FittedRequest) -> Shape:
     shape: Shape = {}
     match part:
         case Call():
-            shape = call_shape(part, NAME)
+            shape = formats.call_shape(part, NAME)
             del shape["functionCall"]["id"]
             shape["functionCall"] |= _id(part.id, request)
             return shape
@@ -272,7 +260,7 @@ def _response(result: Result, request: FittedRequest) -> Raw | Shape:
             return data.json if whole else {key: data.json}
         message = f"the result of {result.name} has a $ref key, so it is sent as a string"
         request.report("result_as_text", "/turns", message)
-    return {key: joined_text(values)}
+    return {key: formats.joined_text(values)}
 
 
 def _declaration(tool: Tool) -> Shape:
@@ -289,7 +277,7 @@ def _takes_media(item: Media) -> bool:
     return media.type_of(item) is not None and (item.url is None or media.on_the_web(item.url))
 
 
-FORMAT = RequestFormat(
+FORMAT = formats.RequestFormat(
     owns_body=lambda body: "contents" in body,
     list_key=lambda items: "contents" if any("parts" in item for item in items) else None,
     read=_read,

@@ -7,26 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from toolwire_codecs.providers import openai_responses
 from toolwire_codecs.providers.openai_chat import NAME
-from toolwire_codecs.requests import media
+from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, present
-from toolwire_codecs.requests.formats import (
-    Evidence,
-    FittedRequest,
-    Habits,
-    RequestFormat,
-    Rules,
-    Sample,
-    Setting,
-    as_text,
-    call_shape,
-    joined_text,
-    left_out,
-    lone_text,
-    native,
-    read_content,
-    read_output,
-    take_role,
-)
+from toolwire_codecs.requests.formats import Evidence, FittedRequest, Habits, Rules, Setting
 from toolwire_codecs.requests.transcript import (
     Arguments,
     Call,
@@ -75,18 +58,18 @@ def _read(body: Fields) -> Transcript:
 
 def _read_message(message: Fields) -> Turn:
     written_role = (message.peek("role") or "").lower()
-    role = take_role(message, _ROLES)
+    role = formats.take_role(message, _ROLES)
     listed = message.kind("content") == "["
     if written_role in ("tool", "function"):
         call_id = message.text("tool_call_id")
         name = "" if call_id else message.text("name")
-        content = read_output(message, "content", NAME, _read_part)
+        content = formats.read_output(message, "content", NAME, _read_part)
         result = Result(call_id, content, False, name, listed, origin=NAME, extra=message.rest())
         return Turn(role, (result,), origin=NAME)
     parts: list[Part] = []
     if role == "assistant" and message.kind("reasoning_content") == '"':
         parts.append(Reasoning(message.text("reasoning_content"), origin=NAME))
-    parts += read_content(message, "content", NAME, _read_part)
+    parts += formats.read_content(message, "content", NAME, _read_part)
     if role == "assistant":
         parts += map(_read_call, message.objects("tool_calls") + message.objects("function_call"))
         message.take_raw("tool_calls")  # an empty array says nothing
@@ -107,8 +90,8 @@ def _read_part(part: Fields) -> Text | Media | Native:
     if kind == "file" and "file_data" in part.child(kind):
         url, name = part.child(kind).text("file_data"), part.child(kind).take("filename", str)
         return media.from_url("document", url, NAME, part.rest(), name)
-    text = None if kind == "thinking" else part.peek("refusal") or left_out(kind)
-    return native(part, NAME, kind, text)
+    text = None if kind == "thinking" else part.peek("refusal") or formats.left_out(kind)
+    return formats.native(part, NAME, kind, text)
 
 
 def _read_call(entry: Fields) -> Call:
@@ -121,7 +104,7 @@ def _read_call(entry: Fields) -> Call:
 def _read_tool(entry: Fields) -> Tool | Native:
     kind = entry.peek("type") or "function"
     if kind not in ("function", "custom"):
-        return native(entry, NAME, kind)
+        return formats.native(entry, NAME, kind)
     inner = entry.child(kind) if kind in entry else entry
     return read_tool(entry, inner, NAME, free_text=kind == "custom")
 
@@ -171,7 +154,8 @@ def write(request: FittedRequest, target: Target = NAME) -> Shape:
     turns = (transcript.system, *transcript.turns) if transcript.system else transcript.turns
     messages = [message for turn in turns for message in _messages(turn, target)]
     body = {"model": request.model, "messages": messages}
-    body |= present(tools=list(map(_tool, transcript.tools)), tool_choice=_choice(transcript))
+    choice = tool_choice(transcript, nested=True)
+    body |= present(tools=list(map(_tool, transcript.tools)), tool_choice=choice)
     return attach(body, request.settings)
 
 
@@ -182,7 +166,9 @@ def _messages(turn: Turn, target: Target) -> Iterator[Shape]:
         if isinstance(part, Result):
             yield _result(part)
         elif isinstance(part, Call):
-            message.setdefault("tool_calls", []).append(call_shape(part, target) | {"id": part.id})
+            message.setdefault("tool_calls", []).append(
+                formats.call_shape(part, target) | {"id": part.id}
+            )
         elif isinstance(part, Reasoning):
             message["reasoning_content"] = message.get("reasoning_content", "") + (part.text or "")
         else:
@@ -200,14 +186,14 @@ def _result(result: Result) -> Shape:
     if result.origin == NAME:
         content = _content(result.content, listed=result.listed)
     else:  # many servers take only a string here
-        content = joined_text(result.content)
+        content = formats.joined_text(result.content)
     return attach(
         {"role": "tool", "tool_call_id": result.call_id, "content": content}, result.extra
     )
 
 
 def _content(parts: Sequence[Content], *, listed: bool) -> str | list[Shape]:
-    text = lone_text(parts)
+    text = formats.lone_text(parts)
     if text is None or (listed and parts):
         return [attach(_part(part), part.extra) for part in parts]
     return text
@@ -216,7 +202,7 @@ def _content(parts: Sequence[Content], *, listed: bool) -> str | list[Shape]:
 def _part(part: Content) -> Shape:
     match part:
         case Text() | Data():
-            return {"type": "text", "text": as_text(part)}
+            return {"type": "text", "text": formats.as_text(part)}
         case Media(kind="image"):
             return {"type": "image_url", "image_url": {"url": media.as_url(part)}}
         case Media(kind="audio"):
@@ -235,12 +221,14 @@ def _tool(tool: Tool | Native) -> Shape:
     return attach({"type": kind, kind: definition(tool)}, tool.extra)
 
 
-def _choice(transcript: Transcript) -> str | Shape | None:
+def tool_choice(transcript: Transcript, *, nested: bool) -> str | Shape | None:
     choice = transcript.tool_choice
     if choice is None or choice.name is None:
         return choice.mode if choice else None
-    kind = chosen_kind(transcript, choice.name)
-    return {"type": kind, kind: {"name": choice.name}}
+    named = (t for t in transcript.tools if isinstance(t, Tool) and t.name == choice.name)
+    kind = "custom" if any(tool.free_text for tool in named) else "function"
+    name = {"name": choice.name}
+    return {"type": kind, kind: name} if nested else {"type": kind, **name}
 
 
 def definition(tool: Tool) -> Shape:
@@ -248,11 +236,6 @@ def definition(tool: Tool) -> Shape:
     return present(
         name=tool.name, description=tool.description, parameters=schema, strict=tool.strict
     )
-
-
-def chosen_kind(transcript: Transcript, name: str) -> str:
-    free_text = (isinstance(t, Tool) and t.name == name and t.free_text for t in transcript.tools)
-    return "custom" if any(free_text) else "function"
 
 
 def file_name(item: Media, dialect: str) -> str | None:
@@ -265,7 +248,7 @@ def file_name(item: Media, dialect: str) -> str | None:
 # Rules and marks
 
 
-def _evidence(sample: Sample) -> Evidence:
+def _evidence(sample: formats.Sample) -> Evidence:
     tools = (tool for tool in sample.tools if "input_schema" not in tool)
     if any("function" in tool or "custom" in tool for tool in tools):
         return Evidence.TOOLS
@@ -302,7 +285,7 @@ RULES = Rules(
     strict_tools=float("inf"),
     same_strict_mode=(NAME, openai_responses.NAME),
 )
-FORMAT = RequestFormat(
+FORMAT = formats.RequestFormat(
     evidence=_evidence,
     read=_read,
     habits=Habits(

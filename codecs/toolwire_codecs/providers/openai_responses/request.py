@@ -8,23 +8,9 @@ from msgspec import Raw, structs
 
 from toolwire_codecs.providers.openai_chat import request as chat
 from toolwire_codecs.providers.openai_responses import NAME
-from toolwire_codecs.requests import media
+from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, members, present
-from toolwire_codecs.requests.formats import (
-    FittedRequest,
-    Habits,
-    RequestFormat,
-    Rules,
-    Setting,
-    as_text,
-    call_shape,
-    left_out,
-    lone_text,
-    native,
-    read_content,
-    read_output,
-    take_role,
-)
+from toolwire_codecs.requests.formats import FittedRequest, Habits, Rules, Setting
 from toolwire_codecs.requests.transcript import (
     Call,
     Content,
@@ -55,11 +41,15 @@ _COUNTED = (
 def _read(body: Fields) -> Transcript:
     turns: list[Turn] = []
     if body.peek("input"):
-        turns.append(Turn("user", read_content(body, "input", NAME, _read_part), origin=NAME))
+        turns.append(
+            Turn("user", formats.read_content(body, "input", NAME, _read_part), origin=NAME)
+        )
     for item in body.objects("input"):
         turns.append(_read_item(item, turns[-1].role if turns else "system"))
     system = (
-        read_content(body, "instructions", NAME, _read_part) if body.peek("instructions") else ()
+        formats.read_content(body, "instructions", NAME, _read_part)
+        if body.peek("instructions")
+        else ()
     )
     return Transcript(
         model=body.take("model", str),
@@ -75,10 +65,10 @@ def _read(body: Fields) -> Transcript:
 def _read_item(item: Fields, last_role: Role) -> Turn:
     kind = item.peek("type") or ("message" if "role" in item else "item_reference")
     if kind == "message":
-        role, listed = take_role(item, chat.ROLES), item.kind("content") == "["
+        role, listed = formats.take_role(item, chat.ROLES), item.kind("content") == "["
         return Turn(
             role,
-            read_content(item, "content", NAME, _read_part),
+            formats.read_content(item, "content", NAME, _read_part),
             listed,
             origin=NAME,
             extra=item.rest(),
@@ -104,7 +94,7 @@ def _read_item(item: Fields, last_role: Role) -> Turn:
 
 def _read_result(item: Fields) -> Result:
     listed = item.kind("output") == "["
-    content = read_output(item, "output", NAME, _read_part)
+    content = formats.read_output(item, "output", NAME, _read_part)
     return Result(item.text("call_id"), content, listed=listed, origin=NAME, extra=item.rest())
 
 
@@ -120,7 +110,7 @@ def _read_part(part: Fields) -> Text | Media | Native:
     if kind == "input_file" and (url := part.text("file_data") or part.text("file_url")):
         name = part.take("filename", str)
         return media.from_url("document", url, NAME, part.rest(), name)
-    return native(part, NAME, kind, part.peek("refusal") or left_out(kind))
+    return formats.native(part, NAME, kind, part.peek("refusal") or formats.left_out(kind))
 
 
 def _read_tools(entry: Fields) -> list[Tool | Native]:
@@ -132,7 +122,7 @@ def _read_tools(entry: Fields) -> list[Tool | Native]:
         if all(isinstance(tool, Tool) for tool in tools):
             namespace = entry.rest()
             return [structs.replace(tool, namespace=namespace) for tool in tools]
-    return [native(entry, NAME, kind)]
+    return [formats.native(entry, NAME, kind)]
 
 
 # Writing
@@ -141,14 +131,15 @@ def _read_tools(entry: Fields) -> list[Tool | Native]:
 def _write(request: FittedRequest) -> Shape:
     transcript = request.transcript
     items: list[Shape] = []
-    instructions = lone_text(transcript.system.parts) if transcript.system else None
+    instructions = formats.lone_text(transcript.system.parts) if transcript.system else None
     if transcript.system and instructions is None:
         items += _items(transcript.system, set())
     free_text_calls: set[str] = set()
     for turn in transcript.turns:
         items += _items(turn, free_text_calls)
     body = present(model=request.model, instructions=instructions) | {"input": items}
-    body |= present(tools=list(_tools(transcript.tools)), tool_choice=_choice(transcript))
+    choice = chat.tool_choice(transcript, nested=False)
+    body |= present(tools=list(_tools(transcript.tools)), tool_choice=choice)
     return attach(body, request.settings)
 
 
@@ -180,7 +171,7 @@ def _item(part: Call | Result | Reasoning | Native, free_text_calls: set[str]) -
     if isinstance(part, Call):
         if part.arguments.free_text:
             free_text_calls.add(part.id)
-        return call_shape(part, NAME) | {"call_id": part.id}
+        return formats.call_shape(part, NAME) | {"call_id": part.id}
     if isinstance(part, Result):
         kind = "custom_tool_call" if part.call_id in free_text_calls else "function_call"
         output = _content(part.content, "user", listed=part.listed and part.origin == NAME)
@@ -192,7 +183,7 @@ def _item(part: Call | Result | Reasoning | Native, free_text_calls: set[str]) -
 
 
 def _content(parts: Sequence[Content], role: Role, *, listed: bool) -> str | list[Shape]:
-    text = lone_text(parts)
+    text = formats.lone_text(parts)
     if text is None or (listed and parts):
         return [attach(_part(part, role), part.extra) for part in parts]
     return text
@@ -202,7 +193,7 @@ def _part(part: Content, role: Role) -> Shape:
     match part:
         case Text() | Data():
             kind = "output_text" if role == "assistant" else "input_text"
-            return {"type": kind, "text": as_text(part)}
+            return {"type": kind, "text": formats.as_text(part)}
         case Media(kind="image"):
             image = {"type": "input_image", "image_url": media.as_url(part)}
             return image if part.origin == NAME else image | {"detail": "auto"}
@@ -228,13 +219,6 @@ def _tool(tool: Tool | Native) -> Shape:
         shape.setdefault("strict", None if tool.origin == NAME else False)
         shape.setdefault("parameters", None)
     return attach(shape, tool.extra)
-
-
-def _choice(transcript: Transcript) -> str | Shape | None:
-    choice = transcript.tool_choice
-    if choice is None or choice.name is None:
-        return choice.mode if choice else None
-    return {"type": chat.chosen_kind(transcript, choice.name), "name": choice.name}
 
 
 # Rules and marks
@@ -267,7 +251,7 @@ def _list_key(items: list[Fields]) -> str | None:
     return "input" if typed and not any("parts" in item for item in items) else None
 
 
-FORMAT = RequestFormat(
+FORMAT = formats.RequestFormat(
     owns_body=_owns_body,
     list_key=_list_key,
     read=_read,
