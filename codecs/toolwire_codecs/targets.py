@@ -21,7 +21,6 @@ else:  # records, settings and flags are checked against these
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-_TAKE_PORTABLE = {name: form.call for name, form in CALL_FORMATS.items() if form.takes_portable}
 
 
 def legal_name(name: str, target: Target) -> str:
@@ -37,14 +36,17 @@ def legal_id(call_id: str, target: Target) -> str:
 
 def shape_calls(call: WireCall, targets: tuple[Target, ...]) -> dict[str, Shape]:
     """The call for each target."""
-    call_id, name = call.id, call.name
-    portable = _PORTABLE_ID.fullmatch(call_id) and _PORTABLE_NAME.fullmatch(name)
-    return {
-        target: _TAKE_PORTABLE[target](call, call_id, name)
-        if portable and target in _TAKE_PORTABLE
-        else CALL_FORMATS[target].call(call, legal_id(call_id, target), legal_name(name, target))
-        for target in targets
-    }
+    portable = _PORTABLE_ID.fullmatch(call.id) and _PORTABLE_NAME.fullmatch(call.name)
+    shapes = {}
+    for target in targets:
+        form = CALL_FORMATS[target]
+        if portable and form.takes_portable:
+            shapes[target] = form.call(call, call.id, call.name)
+        else:
+            shapes[target] = form.call(
+                call, legal_id(call.id, target), legal_name(call.name, target)
+            )
+    return shapes
 
 
 def shape_result(call: WireCall, target: Target, text: str, *, is_error: bool) -> Shape:

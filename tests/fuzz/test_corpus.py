@@ -9,7 +9,7 @@ from fuzz.mutation import JsonMutator
 from fuzz.vocabulary import words_in
 from toolwire.engine import Engine
 from toolwire.history import projection
-from toolwire_codecs import targets
+from toolwire_codecs import shapes
 from toolwire_codecs.json import values
 from toolwire_workers.files.json_values import Scanner
 
@@ -48,7 +48,7 @@ def forgetting_numbers(engine, value, offset, feed=Engine.feed, **labels):
     ("target", "owner", "name", "fault"),
     [
         ("decoder", values, "_refuse_repeats", dict),
-        ("projection", targets, "encode", lambda text: values.encode(text.replace("_raw", "raw"))),
+        ("projection", shapes, "encode", lambda text: values.encode(text.replace("_raw", "raw"))),
         ("projection", projection, "order_turns", lambda *_: []),
         ("engine", Engine, "feed", forgetting_numbers),
         ("logs", Scanner, "_may_start_record", lambda *_: False),
