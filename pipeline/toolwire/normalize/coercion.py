@@ -7,7 +7,7 @@ spelling, and makes a diagnostic as it writes each: there is no change without o
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -236,16 +236,14 @@ def _is_read(chosen: Any, keys: _Keys) -> bool:
     return not isinstance(value_at(chosen, keys), str | None)
 
 
-# A token of compact JSON, and the comma or colon before it.
-_TOKEN = re.compile(r'([,:]?)("(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\[\]{},:"]++)')
-_DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 _COERCIONS = {
     NUMBER: ("coerced_number", "a number"),
     BOOLEAN: ("coerced_boolean", "a boolean"),
     ARRAY: ("coerced_array", "an array"),
     OBJECT: ("coerced_object", "an object"),
 }
-_Tokens = Iterator[re.Match[str]]
+# Gives a value and where it ends. Only keys are used, so numbers are not converted.
+_scan = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 
 
 def rewrite(
@@ -253,7 +251,7 @@ def rewrite(
 ) -> tuple[str, list[Diagnostic]]:
     """The text of `value`, a coerced `source`. Diagnostics after the first `detailed` are bare."""
     writer = _ArgumentsWriter(strings, detailed)
-    run(writer.write_whole(source, value, None))
+    run(writer.write(source.compact.decode(), 0, source.value, value, None))
     return "".join(writer.pieces), writer.diagnostics
 
 
@@ -265,52 +263,42 @@ class _ArgumentsWriter:
         self.pieces: list[str] = []
         self.diagnostics: list[Diagnostic] = []
 
-    def write_whole(self, source: Decoded, new: Any, place: Place) -> Task[None]:
-        tokens = _TOKEN.finditer(source.compact.decode())
-        yield self._write_container(next(tokens)[2], tokens, source.value, new, place)
-
-    def _write_container(
-        self, opening: str, tokens: _Tokens, old: Any, new: Any, place: Place
-    ) -> Task[None]:
+    def write(self, text: str, end: int, old: Any, new: Any, place: Place) -> Task[int]:
+        """Write the changed, so not empty, container at `end` of compact JSON. Gives its end."""
         pieces = self.pieces
-        pieces.append(opening)
+        pieces.append(text[end])
         separator = ""
         key: Any = -1
-        while (token := next(tokens)[2]) not in "]}":
-            if opening == "[":
+        while text[end] not in "]}":
+            member = start = end + 1
+            if isinstance(old, list):
                 key += 1
-                pieces.append(separator)
             else:
-                name, token = token, next(tokens)[2]
-                key = json.loads(name) if "\\" in name else name[1:-1]
+                key, colon = _scan(text, member)
+                start = colon + 1
                 if key not in new:
                     self._note("dropped_null", (place, key), None, "")
+                    end = start + len("null")
                     continue
-                pieces.append(f"{separator}{name}:")
-            separator = ","
-            before, after = old[key], new[key]
+            pieces.append(separator + text[member:start])
+            separator, before, after = ",", old[key], new[key]
+            if before is not after and not isinstance(before, str):
+                end = yield self.write(text, start, before, after, (place, key))
+                continue
+            end = _scan(text, start)[1]
             if before is after:
-                self._copy(token, tokens)
-            elif not isinstance(before, str):
-                yield self._write_container(token, tokens, before, after, (place, key))
+                pieces.append(text[start:end])
+                continue
+            parsed = self._known[before]
+            assert parsed is not None
+            code, noun = _COERCIONS[KIND_OF[type(after)]]
+            self._note(code, (place, key), before, noun)
+            if parsed.value is after:
+                pieces.append(parsed.compact.decode())
             else:
-                parsed = self._known[before]
-                assert parsed is not None
-                code, noun = _COERCIONS[KIND_OF[type(after)]]
-                self._note(code, (place, key), before, noun)
-                if parsed.value is after:
-                    pieces.append(parsed.compact.decode())
-                else:
-                    yield self.write_whole(parsed, after, (place, key))
-        pieces.append(token)
-
-    def _copy(self, first: str, tokens: _Tokens) -> None:
-        self.pieces.append(first)
-        depth = _DEPTH_STEP.get(first, 0)
-        while depth:
-            token = next(tokens)
-            self.pieces.append(token[0])
-            depth += _DEPTH_STEP.get(token[2], 0)
+                yield self.write(parsed.compact.decode(), 0, parsed.value, after, (place, key))
+        pieces.append(text[end])
+        return end + 1
 
     def _note(self, code: str, place: Place, text: str | None, noun: str) -> None:
         if len(self.diagnostics) >= self._detailed:
