@@ -7,7 +7,9 @@ from decimal import Decimal
 from typing import Any
 
 from fuzz import reference
+from toolwire.engine import Engine
 from toolwire.outputs import Emitted
+from toolwire_codecs.records import UnreadableError, read_record
 
 TOOLS = b"""[{"name": "pay", "input_schema": {"type": "object", "properties": {
   "cents": {"type": "integer"}, "urgent": {"type": "boolean"}, "unit": {"enum": ["eur", "usd"]},
@@ -49,3 +51,21 @@ def exact_number(text: str) -> Decimal | str:
         return Decimal(text)
     except ArithmeticError:
         return text
+
+
+def feed_value(
+    engine: Engine,
+    value: bytes,
+    offset: int = 0,
+    source: Any = None,
+    time: int | None = None,
+    stream: str | None = None,
+    seq: int | None = None,
+) -> None:
+    """Give the engine a value with its labels, as a worker does."""
+    try:
+        record = read_record(value, stream, seq)
+    except UnreadableError as error:
+        engine.unreadable(error, offset, source, time)
+    else:
+        engine.feed(record, len(value), offset, source, time)

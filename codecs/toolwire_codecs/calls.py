@@ -6,7 +6,7 @@ from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.json.values import compact_member
 
-_MAX_RIVALS = 3
+_MAX_COPIES = 3
 _OVERHEAD = 600
 
 
@@ -17,6 +17,7 @@ class Draft:
         "arguments",
         "copy",
         "dropped",
+        "earlier_copies",
         "fault",
         "held_bytes",
         "id",
@@ -24,7 +25,6 @@ class Draft:
         "namespace",
         "notes",
         "opaque",
-        "rivals",
         "void",
         "vouched",
     )
@@ -36,7 +36,7 @@ class Draft:
         self.namespace: str | None = None
         self.opaque: dict[str, Raw] = {}
         self.notes: dict[str, Diagnostic] = {}
-        self.rivals: tuple[str, ...] = ()  # earlier accounts of the arguments, since replaced
+        self.earlier_copies: tuple[str, ...] = ()  # of the arguments, since replaced
         self.copy = ""  # the arguments as they were given whole, beside any fragments
         self.held_bytes = 0  # arguments that the reader holds and has not fed yet
         self.vouched = False  # the provider says that this call is whole
@@ -46,7 +46,7 @@ class Draft:
 
     @property
     def buffered_bytes(self) -> int:
-        texts = (self.id, self.name, self.copy, *self.rivals, *self.opaque.values())
+        texts = (self.id, self.name, self.copy, *self.earlier_copies, *self.opaque.values())
         return _OVERHEAD + self.held_bytes + self.arguments.buffered_bytes + sum(map(len, texts))
 
     def note(self, code: str, message: str) -> None:
@@ -66,9 +66,9 @@ class Draft:
             return
         if isinstance(known, str) and known:
             self.note("arguments_restated", "The provider's whole copy replaced the fragments.")
-            self.rivals += (known,)
-            if len(self.rivals) > _MAX_RIVALS:
-                self.rivals = ()
+            self.earlier_copies += (known,)
+            if len(self.earlier_copies) > _MAX_COPIES:
+                self.earlier_copies = ()
                 self.doubt("the provider restated the arguments again and again")
         self.arguments = ArgumentDecoder(old.max_depth, old.max_bytes)
         self.arguments.free_text = old.free_text
@@ -79,7 +79,7 @@ class Draft:
         if self.arguments.blank:
             self.arguments.feed(self.copy)
         else:
-            self.rivals += (self.copy,)
+            self.earlier_copies += (self.copy,)
 
     def doubt(self, cause: str) -> None:
         self.fault = self.fault or ambiguous(cause)

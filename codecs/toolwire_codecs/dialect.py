@@ -15,13 +15,12 @@ from msgspec import Raw, Struct
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import encodable, shorten
 from toolwire_codecs.json.arguments import ArgumentDecoder
-from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.json.raw import members, string
 
 ABSENT = Raw()
 
+_MAX_PROVIDER_BLOCKS = 10_000
 _NULL = Raw(b"null")
-_TEXT = msgspec.json.Decoder(str)
-_FIELDS = msgspec.json.Decoder(dict[str, Raw])
 _NOTHING = (b"", b"null", b"{}", b'""', b"false", b"[]")
 
 
@@ -72,8 +71,9 @@ class Sink(Protocol):
 class Reader(ABC):
     """Reads the events of one stream."""
 
-    # An optional shortcut: decodes the commonest events as frozen structs, and refuses all others.
-    plain: ClassVar[msgspec.json.Decoder[Any] | None] = None
+    # The short path, which is optional. Its shape is a subclass of the one that `read` decodes,
+    # narrowed to the commonest event, so it can take no event that `read` would refuse.
+    delta_decoder: ClassVar[msgspec.json.Decoder[Any] | None] = None
 
     def __init__(self, sink: Sink) -> None:
         self.sink = sink
@@ -82,8 +82,8 @@ class Reader(ABC):
     def read(self, event: bytes | Raw) -> bool:
         """Apply one event. False: not this dialect's. Raises `msgspec.DecodeError` if malformed."""
 
-    def skim(self, event: Any) -> bool:
-        """Apply an event from `plain` just as `read` would, or do nothing and give False."""
+    def read_delta(self, event: Any) -> bool:
+        """Apply what `delta_decoder` gave just as `read` would, or do nothing and give False."""
         return False
 
     def close(self) -> None:  # noqa: B027
@@ -111,10 +111,12 @@ class Dialect(Struct, frozen=True):
     chunked: bool = False
     ids_optional: bool = False
     object_arguments_only: bool = False
+    # If the provider carries other dialects' events: the text inside one, or None for any other.
+    unwrap: Callable[[bytes], bytes | None] | None = None
 
 
 def outline_of(event: bytes | Raw) -> Outline:
-    fields = decode_tolerantly(_FIELDS, event)
+    fields = members(event)
     if _NULL in fields.values():
         fields = {key: value for key, value in fields.items() if value != _NULL}
     outline = Outline("", fields)
@@ -130,7 +132,7 @@ def argument_text(value: bytes | Raw) -> str:
     """Arguments from a field that should hold a string, but may hold the value itself."""
     data = bytes(value)
     if data.startswith(b'"'):
-        return decode_tolerantly(_TEXT, data)
+        return string(data)
     return "" if data == b"null" else value_text(data)
 
 
@@ -151,6 +153,8 @@ def is_error(outline: Outline) -> bool:
     """Providers and gateways report errors in much the same way, whatever the dialect."""
     if outline.type == "error" or outline.type.endswith(("_error", ".error")):
         return True
+    if any(key.endswith("Exception") for key in outline.fields):  # AWS, around any model's events
+        return True
     return outline.text("object") == "error" or holds_something(outline.fields.get("error", ABSENT))
 
 
@@ -164,14 +168,12 @@ def describe_error(error: bytes | Raw) -> str:
     return encodable(shorten(" ".join(bytes(error).decode(errors="replace").split()), 300))
 
 
-_MAX_PROVIDER_BLOCKS = 10_000
+class BlockReader(Reader):
+    """For calls that stream as numbered blocks: a start, deltas and a stop."""
 
-
-class Blocks:
-    """Routes argument deltas to their call by the block's index."""
-
-    def __init__(self, choice: ChoiceSink) -> None:
-        self._choice = choice
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self.choice = sink.choice(0)
         self.calls: dict[int | None, Draft] = {}
         self._stopped: set[int | None] = set()
         self._provider_run: set[int | None] = set()
@@ -182,7 +184,7 @@ class Blocks:
         if earlier and call_id and (earlier.id, earlier.name) == (call_id, name):
             earlier.note("start_repeated", "The call's opening event came twice.")
             return earlier
-        draft = self.calls[index] = self._choice.open_call(call_id, name)
+        draft = self.calls[index] = self.choice.open_call(call_id, name)
         if earlier and index not in self._stopped and not earlier.arguments.structure.closed:
             for call in (earlier, draft):
                 call.doubt("two unfinished calls share one block index")
@@ -204,7 +206,7 @@ class Blocks:
             if index in self._provider_run:
                 return
             # The start is missing, so the call has no name and will be rejected.
-            draft = self.calls[index] = self._choice.open_call("", "")
+            draft = self.calls[index] = self.choice.open_call("", "")
         draft.arguments.feed(text)
 
     def pass_over(self, index: int | None) -> None:

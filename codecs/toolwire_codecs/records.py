@@ -1,37 +1,38 @@
-"""A Kafka value or a log line: a wrapped record, or a provider's bare events."""
+"""A Kafka value or a line of a log as a `Record`, and the events that a record holds."""
 
 import re
 from collections.abc import Callable
-from functools import cache
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from io import BytesIO
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 from msgspec import DecodeError, Meta, Raw, Struct
 
-from toolwire_codecs import sse
-from toolwire_codecs.dialect import ABSENT, Outline, argument_text, outline_of
+from toolwire_codecs import framing
+from toolwire_codecs.dialect import ABSENT, Outline, outline_of
 from toolwire_codecs.findings import shorten
-from toolwire_codecs.json.raw import decode_tolerantly
-from toolwire_codecs.providers import detect
+from toolwire_codecs.framing import DONE
+from toolwire_codecs.json.raw import decode_tolerantly, items, string, text_of, without_mark
+from toolwire_codecs.providers import DIALECTS, detect
 from toolwire_codecs.targets import Target
 
-DONE = b"[DONE]"
 QUOTED_DONE = b'"[DONE]"'
 MAX_STREAM_NAME_BYTES = 1024
 NEEDS_STREAM = "a wrapped record needs `stream`"
-NO_TIME = -1
-LATEST_TIME = 1 << 62
 
-E = TypeVar("E")
 Flag = Literal["lost", "mixed", "id_changed", "follows_cut"]
 
-BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _STREAM_NAME = re.compile(rb'\s*\{\s*"stream"\s*:\s*("(?:[^"\\]|\\.){1,1024}")')
 _WRAPPER_ONLY = ("data", "seq", "end", "await_end")
+_UNWRAPPERS = [dialect.unwrap for dialect in DIALECTS.values() if dialect.unwrap]
+_MAX_NESTING = 3  # of arrays, strings and wrappers around an event
 
 
 class Record(Struct, gc=False, omit_defaults=True):
-    """The wrapped form. A bare record becomes one with its events as `data`."""
+    """The wrapped form, format 1. A bare record becomes one with its events as `data`.
+
+    Until it is given a name, `stream` is None for a bare record and empty for a wrapped one.
+    """
 
     stream: str | None = None
     seq: Annotated[int, Meta(ge=0)] | None = None
@@ -44,64 +45,88 @@ class Record(Struct, gc=False, omit_defaults=True):
     await_end: bool | None = None
     end: bool | Literal["abort"] | None = None
     flag: Flag | None = None
+    unless_finished: bool | None = None  # qualifies the flag `lost`
 
 
-class PlainRecord(Struct, Generic[E], gc=False, forbid_unknown_fields=True):
-    """Nearly every record. Decoding as this proves that there is nothing else to look at."""
+class _UsualRecord(Record, forbid_unknown_fields=True, kw_only=True):
+    """Decoding as this proves that a value is wrapped and named, and holds nothing else."""
 
-    stream: str
-    data: E
-    seq: int | None = None
-    ts: Annotated[int, Meta(ge=0, lt=LATEST_TIME)] = NO_TIME
+    stream: Annotated[str, Meta(min_length=1)]
 
 
 class UnreadableError(ValueError):
-    """A record cannot be used. The message names the cause and never quotes the record."""
+    """Input cannot be used. The message names the cause and never quotes the input.
 
+    `streams` are those that the input names, and that have therefore lost an event.
+    """
+
+    def __init__(self, reason: str, *streams: str | None) -> None:
+        super().__init__(reason)
+        self.streams = tuple(dict.fromkeys(filter(None, streams)))
+
+
+# One JSON object, `DONE`, or the error that stands in the place of an event.
+EventText: TypeAlias = bytes | UnreadableError
+RecordReader: TypeAlias = Callable[[bytes, str | None, int | None], Record]
 
 _RECORD = msgspec.json.Decoder(Record)
-_ITEMS = msgspec.json.Decoder(list[Raw])
-
-decode_wrapped = _RECORD.decode
+_USUAL = msgspec.json.Decoder(_UsualRecord)
 
 
-@cache
-def plain_decoder(data: type) -> Callable[[bytes], PlainRecord[Any]]:
-    return msgspec.json.Decoder(PlainRecord[data]).decode  # type: ignore[valid-type]
-
-
-def read_record(value: bytes) -> Record:
-    """Read a value of any form. `stream` is None for a bare one."""
+def read_record(value: bytes, stream: str | None = None, seq: int | None = None) -> Record:
+    """Read a value of any form. `stream` and `seq` are for one that does not name itself."""
     try:
-        record = _RECORD.decode(value)
+        return _USUAL.decode(value)
     except (ValueError, RecursionError):
-        return _read_unusual(value.removeprefix(BYTE_ORDER_MARK))
-    wrapper_fields = record.data or record.seq is not None or record.end or record.await_end
-    if record.stream and (record.data or record.end or record.tools or record.await_end):
-        return record
-    if record.stream is None and not wrapper_fields:
-        return Record(data=Raw(value))
-    return _read_unusual(value)
+        pass
+    try:
+        return labelled(_read_unusual(without_mark(value).strip()), stream, seq)
+    except (UnreadableError, DecodeError) as error:
+        raise UnreadableError(describe(error), stream, salvage_stream(value)) from None
+
+
+def read_usual_lines(text: bytes) -> tuple[list[Record], list[int]] | None:
+    """`read_record` for each line in one call, and its size, if all are wrapped and named."""
+    try:
+        records: list[Record] = _USUAL.decode_lines(text)  # type: ignore[assignment]
+    except (ValueError, RecursionError):
+        return None
+    sizes = list(map(len, BytesIO(text)))
+    return (records, sizes) if len(records) == len(sizes) else None
+
+
+def labelled(record: Record, stream: str | None, seq: int | None) -> Record:
+    """A record's own name and number outrank those that came beside it."""
+    if stream and not record.stream:
+        record.stream, record.seq = stream, seq if record.seq is None else record.seq
+    return record
 
 
 def _read_unusual(value: bytes) -> Record:
-    if not value.lstrip().startswith(b"{"):
-        if not value.strip():
+    if not value.startswith(b"{"):
+        if not value:
             raise UnreadableError("the record is empty")
-        if value.strip() in (b"null", b"[]", b'""'):
+        if value in (b"null", b"[]", b'""'):
             raise UnreadableError("the record holds no event")
         return Record(data=Raw(value))
-    try:
-        outline = outline_of(value)
-        bare = bool(outline.type) or detect(outline) is not None
-        if outline.text("stream") and ("data" in outline.fields or not bare):
-            _refuse_misplaced_event(outline)
-            return decode_tolerantly(_RECORD, value)
-        if not bare and any(field in outline.fields for field in _WRAPPER_ONLY):
-            return _unnamed_wrapper(value, "stream" in outline.fields)
-    except DecodeError as error:
-        raise UnreadableError(describe(error)) from None
-    return Record(stream=outline.text("stream") or None, data=Raw(value))
+    outline = outline_of(value)
+    fields = outline.fields
+    if "stream" not in fields and fields.keys().isdisjoint(_WRAPPER_ONLY):
+        return Record(data=Raw(value))
+    name = outline.text("stream")
+    is_event = bool(outline.type) or detect(outline) is not None
+    if name and ("data" in fields or not is_event):
+        _refuse_misplaced_event(outline)
+        return decode_tolerantly(_RECORD, value)
+    if is_event or fields.keys().isdisjoint(_WRAPPER_ONLY):
+        return Record(stream=name or None, data=Raw(value))
+    if "stream" in fields:
+        raise UnreadableError("`stream` must be a string that is not empty")
+    record = decode_tolerantly(_RECORD, value)
+    if not record.data:
+        raise UnreadableError(NEEDS_STREAM)
+    record.stream = ""
+    return record
 
 
 def _refuse_misplaced_event(outline: Outline) -> None:
@@ -112,44 +137,58 @@ def _refuse_misplaced_event(outline: Outline) -> None:
                 raise UnreadableError("the provider's event must be under `data`")
 
 
-def _unnamed_wrapper(value: bytes, has_stream: bool) -> Record:
-    if has_stream:
-        raise UnreadableError("`stream` must be a string that is not empty")
-    record = decode_tolerantly(_RECORD, value)
-    if not record.data:
-        raise UnreadableError(NEEDS_STREAM)
-    return record
-
-
-def events_in(data: bytes | Raw, *, nesting: int = 3) -> list[bytes]:
-    """The events in a record's data, each a JSON object or `DONE`."""
+def events_in(data: bytes | Raw, nesting: int = 0) -> list[EventText]:
+    """The events in a record's data: one, an array of them, or text in any form that is framed."""
     text = bytes(data).strip()
-    if text.startswith(b"{"):
-        return [text]
-    if text in (DONE, QUOTED_DONE):
-        return [DONE]
     try:
+        if text.startswith(b"{"):
+            return _opened(text, nesting)
+        if text in (DONE, QUOTED_DONE):
+            return [DONE]
         if text in (b"", b"null"):
             return []
-        if nesting and text.startswith(b'"'):
-            inner = argument_text(text).encode(errors="backslashreplace")
-            return events_in(inner, nesting=nesting - 1)
-        if nesting and (text.startswith(b"[") or sse.looks_like_sse(text)):
-            items = decode_tolerantly(_ITEMS, text) if text[:1] == b"[" else sse.split_events(text)
-            return [event for item in items for event in events_in(item, nesting=nesting - 1)]
-    except (DecodeError, sse.SseError) as error:
-        raise UnreadableError(describe(error)) from None
-    raise UnreadableError("expected a JSON object, an array of them, or SSE text")
+        if nesting < _MAX_NESTING and text.startswith(b"[") and text.endswith(b"]"):
+            return [event for item in items(text) for event in events_in(item, nesting + 1)]
+        if text.startswith(b'"'):
+            text = text_of(text) or b""
+    except ValueError as error:
+        return [UnreadableError(describe(error))]
+    return events_of(framing.frames_in(text), nesting + 1)
+
+
+def events_of(frames: list[framing.Frame], nesting: int = 0) -> list[EventText]:
+    """The frames of one response's body, as its events."""
+    events: list[EventText] = []
+    for frame in frames:
+        if isinstance(frame, framing.Event):
+            events += events_in(frame.text, nesting)
+        elif isinstance(frame, framing.Loss):
+            events.append(UnreadableError(frame.reason))
+        else:
+            events.append(UnreadableError("expected a response's body, without its HTTP head"))
+    return events
+
+
+def _opened(event: bytes, nesting: int) -> list[EventText]:
+    for unwrap in _UNWRAPPERS:
+        if nesting < _MAX_NESTING and (inside := unwrap(event)) is not None:
+            return events_of(framing.frames_in(inside), nesting + 1)
+    return [event]
+
+
+def as_data(event: bytes) -> Raw:
+    """An event as a record's `data`."""
+    return Raw(QUOTED_DONE if event == DONE else event)
 
 
 def salvage_stream(value: bytes) -> str | None:
-    """The stream that an unreadable record names, if that much can be made out."""
+    """The stream that a value names, if that much can be made out. It may be cut off."""
     try:
         return outline_of(value).text("stream") or None
     except DecodeError:
         match = _STREAM_NAME.match(value)
     try:
-        return argument_text(match[1]) if match else None
+        return string(match[1]) if match else None
     except DecodeError:
         return None
 

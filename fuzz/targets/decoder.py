@@ -2,7 +2,7 @@
 
 from fuzz import reference
 from toolwire_codecs.findings import Fault
-from toolwire_codecs.json.arguments import ArgumentDecoder, Scanner
+from toolwire_codecs.json.arguments import ArgumentDecoder, Structure
 from toolwire_codecs.json.values import Decoded, decode
 
 MAX_DEPTH = 128
@@ -37,12 +37,12 @@ def _decode(pieces: list[str]) -> Decoded | Fault:
 
 
 def _check_progress(text: str, step: int) -> None:
-    scanner = Scanner(MAX_DEPTH)
+    structure = Structure(MAX_DEPTH)
     for piece in _cut(text, step):
-        assert not scanner.closed, "a part of the value passed for all of it"
-        scanner.feed(piece)
-        assert not scanner.broken, "the start of good JSON was called broken"
-    assert scanner.closed, "the end of the value was missed"
+        assert not structure.closed, "a part of the value passed for all of it"
+        structure.feed(piece)
+        assert not structure.broken, "the start of good JSON was called broken"
+    assert structure.closed, "the end of the value was missed"
 
 
 def _cut(text: str, step: int) -> list[str]:

@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-from fuzz.envelopes import TOOLS, checked_envelopes
+from fuzz.envelopes import TOOLS, checked_envelopes, feed_value
 from toolwire.engine import Engine
 from toolwire.schemas import ToolLoader
 from toolwire.settings import Settings
+from toolwire_codecs.records import UnreadableError
 from toolwire_codecs.targets import TARGETS
+from toolwire_workers.files.capturing import LogCapture, Named
+from toolwire_workers.files.records import LogValue, Unreadable
 
 _ROOMY = Settings(targets=TARGETS)
 _PLAIN = Settings(targets=("mcp",))
@@ -27,9 +30,12 @@ _KEY = "the key of a Kafka record"
 def check(data: bytes) -> None:
     lines = data.split(b"\n")
     settings = _TIGHT if len(data) % 2 else _ROOMY
-    engine = Engine(settings, tools=_TOOLBOX, loader=_LOADER, name_streams=True)
-    for offset, line in enumerate(lines):
-        engine.feed(line, offset)
+    engine = Engine(settings, tools=_TOOLBOX, loader=_LOADER)
+    for item in LogCapture(None).file(LogValue(line, 1 + n) for n, line in enumerate(lines)):
+        if isinstance(item, Named):
+            engine.feed(item.record, item.size, item.line)
+        elif isinstance(item, Unreadable):
+            engine.unreadable(UnreadableError(item.reason, *item.streams), item.line)
     engine.close()
     checked_envelopes(engine.take(), settings.max_envelope_bytes)
     assert not engine.open_streams and not engine.buffered_bytes
@@ -49,7 +55,7 @@ def check(data: bytes) -> None:
 def _runnable(records: Iterable[tuple[int, bytes]]) -> list[dict[str, Any]]:
     engine = Engine(_PLAIN, loader=_LOADER)
     for offset, (seq, value) in enumerate(records):
-        engine.feed(value, offset, time=1, stream=_KEY, seq=seq)
+        feed_value(engine, value, offset, time=1, stream=_KEY, seq=seq)
     engine.close()
     envelopes = checked_envelopes(engine.take(), _PLAIN.max_envelope_bytes)
     return [e["call"] for e in envelopes if e["stream"] == _KEY and e.get("status") == "ok"]

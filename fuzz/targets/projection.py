@@ -9,7 +9,7 @@ from typing import Any
 
 from fuzz import reference
 from fuzz.conversations import check_conversation
-from fuzz.envelopes import TOOLS, checked_envelopes
+from fuzz.envelopes import TOOLS, checked_envelopes, feed_value
 from toolwire.engine import Engine
 from toolwire.envelopes import CallEnvelope
 from toolwire.history import HistoryError, append_call, read_transcript
@@ -69,7 +69,7 @@ def _call(text: str, settings: Settings, tools: Toolbox | None) -> tuple[dict[st
     call = {"index": 0, "id": "call_1", "function": {"name": "pay", "arguments": text}}
     event = {"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}
     engine = Engine(settings, tools=tools)
-    engine.feed(json.dumps({"stream": "s", "data": event, "end": True}).encode(), 0)
+    feed_value(engine, json.dumps({"stream": "s", "data": event, "end": True}).encode(), 0)
     outputs = engine.take()
     envelope, _ = checked_envelopes(outputs, settings.max_envelope_bytes)
     projected = [_WHERE[target](shape) for target, shape in envelope["providers"].items()]

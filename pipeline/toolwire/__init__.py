@@ -9,14 +9,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from toolwire.envelopes import Call, CallEnvelope, EndEnvelope
+    from toolwire.envelopes import Call, CallEnvelope, EndEnvelope, ProgressEnvelope
     from toolwire.library.decoding import Envelope, decode_envelope, to_json
-    from toolwire.library.parser import Parser, UnreadableEventError
-    from toolwire.library.parsing import parse
+    from toolwire.library.parser import Parser, UnreadableEventError, parse
     from toolwire.library.results import tool_results
-    from toolwire.library.tap import tap_response
+    from toolwire.library.sources import tap_response
     from toolwire.library.tools import Tools
-    from toolwire.progress.envelope import ProgressEnvelope
     from toolwire.schemas import ToolsError, expand_type_refs
     from toolwire.settings import Settings
     from toolwire_codecs.findings import Diagnostic, Fault
@@ -44,14 +42,12 @@ __all__ = [
 
 # Each name is imported when first used, so that `toolwire --help` does not load the engine.
 _HOMES = {
-    "toolwire.envelopes": ("Call", "CallEnvelope", "EndEnvelope"),
+    "toolwire.envelopes": ("Call", "CallEnvelope", "EndEnvelope", "ProgressEnvelope"),
     "toolwire.library.decoding": ("Envelope", "decode_envelope", "to_json"),
-    "toolwire.library.parser": ("Parser", "UnreadableEventError"),
-    "toolwire.library.parsing": ("parse",),
+    "toolwire.library.parser": ("Parser", "UnreadableEventError", "parse"),
     "toolwire.library.results": ("tool_results",),
-    "toolwire.library.tap": ("tap_response",),
+    "toolwire.library.sources": ("tap_response",),
     "toolwire.library.tools": ("Tools",),
-    "toolwire.progress.envelope": ("ProgressEnvelope",),
     "toolwire.schemas": ("ToolsError", "expand_type_refs"),
     "toolwire.settings": ("Settings",),
     "toolwire_codecs.findings": ("Diagnostic", "Fault"),

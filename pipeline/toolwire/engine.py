@@ -1,44 +1,50 @@
-"""The synchronous core that the library, `replay` and `worker` all drive.
+"""The synchronous core that every way in drives: one partition's streams, from opening to end.
 
-Records go in through `feed`, and decisions come out through `take`. There is no I/O, clock or
-randomness here: time is what the records say, so the same records always give the same bytes.
-This file finds each record's stream; `lifecycle.py` opens, times and ends the streams.
+Named records go in through `feed`, and decisions come out through `take`. There is no I/O, clock
+or randomness here: time is what the records say, so the same records always give the same bytes.
 """
 
-from collections.abc import Callable, Iterable
+import heapq
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from msgspec import Raw
-
-from toolwire.lifecycle import Lifecycle
-from toolwire.outputs import DeadLetter
+from toolwire.calls.release import release
+from toolwire.outputs import DeadLetter, Ended, Opened, Output
 from toolwire.schemas import Toolbox, ToolLoader
 from toolwire.settings import Settings
-from toolwire.streams import endings
-from toolwire.streams.context import Setup
-from toolwire.streams.splitter import Splitter
-from toolwire.streams.stream import Stream
-from toolwire_codecs.records import (
-    BYTE_ORDER_MARK,
-    NEEDS_STREAM,
-    Record,
-    UnreadableError,
-    read_record,
-    salvage_stream,
+from toolwire.stream import (
+    IDLE,
+    NATURAL,
+    STREAM_OVERHEAD,
+    TOO_MANY_BYTES,
+    TOO_MANY_STREAMS,
+    TOO_OLD,
+    UNREADABLE_RECORD,
+    Ending,
+    Stream,
+    late_letters,
 )
+from toolwire_codecs.records import MAX_STREAM_NAME_BYTES, Record, UnreadableError, is_stream_name
+
+NO_TIME = -1
 
 # The arguments of `Engine.feed`, as a tuple because that costs least.
-Input: TypeAlias = tuple[bytes, int, Any, int | None, str | None, int | None]
+Input: TypeAlias = tuple[Record, int, int, Any, int | None]
+# Given each stream as it opens. What it returns is called after each of the stream's records,
+# before the stream can end, and may add outputs.
+Watch: TypeAlias = Callable[[Stream], Callable[[], Iterable[Output] | None] | None]
 
+_NEVER = 1 << 62
 _NO_STREAM = "a bare record needs a key or a toolwire-stream header to name its stream"
+_BAD_NAME = (
+    f"a stream's name must be text of 1 to {MAX_STREAM_NAME_BYTES} bytes that fits an envelope"
+)
 
 
-class Engine(Lifecycle):
-    """The state of one partition, or of one log. Bad input never raises; it is a `DeadLetter`.
-
-    With `name_streams`, as for a file, bare records that name no stream are split into streams.
-    `watch` is called with a stream after each of its records, before the stream can end.
-    """
+class Engine:
+    """The state of one partition, or of one log. Bad input never raises; it is a `DeadLetter`."""
 
     def __init__(
         self,
@@ -46,131 +52,290 @@ class Engine(Lifecycle):
         *,
         tools: Toolbox | None = None,
         loader: ToolLoader | None = None,
-        name_streams: bool = False,
-        watch: Callable[[Stream], None] | None = None,
+        watch: Watch | None = None,
     ) -> None:
-        super().__init__(Setup(settings or Settings(), tools, loader or ToolLoader()), watch)
-        self._splitter = Splitter() if name_streams else None
-        self._file_is_wrapped = False
+        self.settings = settings = settings or Settings()
+        self.outputs: list[Output] = []
+        self.clock = NO_TIME  # in milliseconds
+        self._tools = tools
+        self._loader = (loader or ToolLoader()) if settings.stream_tools else None
+        self._watch = watch
+        self._watchers: dict[str, Callable[[], Iterable[Output] | None]] = {}
+        self._streams: dict[str, Stream] = {}
+        self._ended = _EndedStreams(settings)
+        self._deadlines = _Deadlines(settings, self._streams)
+        self._headroom = settings.max_buffered_bytes // 16  # input until memory is measured
+        self._restored_clock = NO_TIME
+        self._restoring: dict[str, tuple[int, int]] | None = None
+
+    @property
+    def open_streams(self) -> int:
+        return len(self._streams)
+
+    @property
+    def buffered_bytes(self) -> int:
+        """An estimate of the memory that open streams hold. It looks at every one of them."""
+        streams = self._streams.values()
+        tools = {id(stream.options.tools): stream.options.tools_size for stream in streams}
+        return sum(stream.buffered_bytes for stream in streams) + sum(tools.values())
 
     def feed(
-        self,
-        value: bytes,
-        offset: int,
-        source: Any = None,
-        time: int | None = None,
-        stream: str | None = None,
-        seq: int | None = None,
+        self, record: Record, size: int, offset: int, source: Any = None, time: int | None = None
     ) -> None:
-        """Apply one record.
+        """Apply one record, which was read from `size` bytes. `time` outranks its own `ts`.
 
-        `stream` and `seq` label a bare record, and `time` outranks the record's own `ts`.
         `source` is anything; it comes back in `Opened` and `DeadLetter`.
         """
-        self.feed_all(((value, offset, source, time, stream, seq),))
+        self.feed_all(((record, size, offset, source, time),))
 
     def feed_all(self, inputs: Iterable[Input]) -> None:
-        """`feed` for each input. This loop is most of toolwire's CPU time, so it does little."""
-        known: Any
-        find, timers, decode = self._streams.get, self._timers, self._decode
-        for value, offset, source, time, stream, seq in inputs:
-            try:
-                plain = decode(value)
-                known, event = find(plain.stream), plain.data
-                now = plain.ts if time is None else time
-                # The usual record: the next one of an open stream, with no deadline passed.
-                usual = known is not None and plain.seq == known.expects and now < timers.earliest
-                if usual and type(event) is Raw:
-                    event = known.reader.plain.decode(event)
-            except (ValueError, RecursionError):
-                usual = False
-            if not (usual and known.reader.skim(event)):
-                self._feed_any(value, offset, source, time, stream, seq)
-                decode = self._decode
+        """`feed` for each input. This loop runs for every record, so it does little."""
+        find: Callable[[Any], Stream | None] = self._streams.get
+        for record, size, offset, source, time in inputs:
+            now = record.ts if time is None else time
+            if now is not None and self.clock < now < _NEVER:
+                self._advance(int(now))
+            stream = find(record.stream) or self._admit(record, offset, source)
+            if stream is None:
                 continue
-            if plain.seq is not None:
-                known.expects += 1
-                known.sequence.digests.append(hash(event))
-            if now > self.clock:
-                self.clock = now
-            known.seen_at = self.clock
-            known.last_offset = offset
-            self.events_seen = True
-            self._headroom -= len(value)
-            if known.response.changed or self._headroom < 0:
-                self._attend(known)
+            self._headroom -= size
+            changed = stream.accept(record, size, offset, source, self.clock)
+            if self._watch and (watcher := self._watchers.get(stream.name)):
+                self.outputs += watcher() or ()
+            if changed:
+                self._attend(stream)
+            if self._headroom < 0:
+                self._shed()
 
     def unreadable(
-        self,
-        reason: str,
-        offset: int,
-        source: Any = None,
-        stream: str | None = None,
-        time: int | None = None,
+        self, error: UnreadableError, offset: int, source: Any = None, time: int | None = None
     ) -> None:
-        """Report a record that could not be read. The stream that it names has lost an event.
-
-        In a file, one that names none may be of any stream.
-        """
+        """Report a value that gave no record. Each stream that it names has lost an event."""
         if time is not None and time > self.clock:
             self._advance(time)
-        if self._splitter and not stream:
-            self._tears += 1
-            self._apply_from_splitter(self._splitter.tear(), offset)
-        self._emit_letter(DeadLetter("unreadable", reason, stream, offset, source))
-        self._lose_event(stream, offset, source)
+        first = next(iter(error.streams), None)
+        self._emit([DeadLetter("unreadable", str(error), first, offset, source)])
+        for name in error.streams:
+            if stream := self._streams.get(name) or self._open_if_new(name, offset, source):
+                stream.lose(UNREADABLE_RECORD)
 
-    def end_of_file(self) -> None:
-        """End the streams that the engine named. Wrapped streams may go on in the next file."""
-        if self._splitter:
-            self._apply_from_splitter(self._splitter.flush(), None)
-        self._file_is_wrapped = bool(self._streams)
+    def lose(self, reason: str) -> None:
+        """Records are gone that may have been any open stream's."""
+        for stream in self._streams.values():
+            stream.lose(reason)
+
+    def expire(self, now: int) -> None:
+        """End the streams that are due at `now`. The clock stays: only records move it."""
+        if not self._deadlines.running:
+            self._deadlines.start()
+        if now >= self._deadlines.earliest and self._restoring is None:
+            for stream, ending in self._deadlines.expired(now):
+                self._end(stream, ending, now)
 
     def close(self) -> None:
         """The end of the log: end every stream."""
-        self.end_of_file()
         for stream in list(self._streams.values()):
-            self._end(stream, endings.NATURAL)
+            self._end(stream, NATURAL)
 
-    def _feed_any(
-        self,
-        value: bytes,
-        offset: int,
-        source: Any,
-        time: int | None,
-        stream: str | None,
-        seq: int | None,
+    def take(self) -> list[Output]:
+        outputs, self.outputs = self.outputs, []
+        return outputs
+
+    def restore(
+        self, clock: int, opened: Mapping[str, tuple[int, int]], ended: Iterable[tuple[str, int]]
     ) -> None:
-        try:
-            record = read_record(value)
-            if name := record.stream or stream:
-                if record.stream:
-                    self._file_is_wrapped = True
-                elif record.seq is None:
-                    record.seq = seq
-                self._apply(name, record, len(value), offset, source, time)
-            elif self._splitter is None:
-                raise UnreadableError(_NO_STREAM)
-            elif record.seq is not None or (
-                self._file_is_wrapped and len(record.data) < len(value) - len(BYTE_ORDER_MARK)
-            ):
-                raise UnreadableError(NEEDS_STREAM)
+        """Begin to rebuild the state that `Opened` and `Ended` outputs describe.
+
+        `opened` gives each open stream's offset and clock, and `ended` is oldest first. Until
+        `resume`, only those streams' records are applied, and nothing is decided a second time.
+        """
+        self._deadlines.start()
+        self._restoring = dict(opened)
+        self._restored_clock = clock
+        self._ended.restore(ended)
+
+    def resume(self) -> None:
+        """All records up to the checkpoint have been fed again."""
+        missing, self._restoring = self._restoring or {}, None
+        self.clock = max(self.clock, self._restored_clock)
+        for name, (offset, clock) in missing.items():
+            self._open(name, offset, clock).lose("its records are no longer in the topic")
+
+    def _advance(self, time: int) -> None:
+        if self.clock == NO_TIME and self._restoring is None:
+            self._ended.first_time = time
+            for stream in self._streams.values():
+                stream.start_clock(time)
+        self.clock = time
+        if time >= self._deadlines.earliest:
+            self.expire(time)
+
+    def _admit(self, record: Record, offset: int, source: Any) -> Stream | None:
+        """The record's stream is not open. Open it, or else say why the record is not used."""
+        name = record.stream or ""
+        if record.unless_finished:
+            return None
+        if stream := self._open_if_new(name, offset, source):
+            return stream
+        if self._restoring is None and self._ended.has(name, self.clock):
+            self._emit(late_letters(record, offset, source))
+        else:
+            reason = _BAD_NAME if name else _NO_STREAM
+            self._emit([DeadLetter("unreadable", reason, None, offset, source)])
+        return None
+
+    def _open_if_new(self, name: str, offset: int, source: Any) -> Stream | None:
+        """None if the name is bad or was used just now."""
+        if self._restoring is not None:
+            if name not in self._restoring or offset < self._restoring[name][0]:
+                return None
+            first_offset, clock = self._restoring.pop(name)
+            self.clock = max(self.clock, clock)
+            stream = self._open(name, first_offset, clock)
+            if offset > first_offset:
+                stream.lose("its first records are no longer in the topic")
+            return stream
+        longest = self.settings.max_envelope_bytes // 4
+        if self._ended.has(name, self.clock) or not is_stream_name(name, longest):
+            return None
+        while len(self._streams) >= self.settings.max_open_streams:
+            self._end(next(iter(self._streams.values())), TOO_MANY_STREAMS)
+        self.outputs.append(Opened(name, offset, self.clock, source))
+        return self._open(name, offset, self.clock)
+
+    def _open(self, name: str, offset: int, clock: int) -> Stream:
+        stream = Stream(name, offset, clock, self.settings, self._tools, self._loader)
+        self._streams[name] = stream
+        self._deadlines.arm(stream)
+        self._headroom -= STREAM_OVERHEAD
+        if self._watch and (watcher := self._watch(stream)):
+            self._watchers[name] = watcher
+        return stream
+
+    def _attend(self, stream: Stream) -> None:
+        if stream.ending:
+            self._end(stream, stream.ending)
+            return
+        if stream.letters:
+            self._emit(stream.letters)
+        self._deadlines.arm(stream)
+
+    def _end(self, stream: Stream, ending: Ending, now: int = NO_TIME) -> None:
+        ending = stream.close(ending)
+        del self._streams[stream.name]
+        self._watchers.pop(stream.name, None)
+        self._deadlines.armed.pop(stream.name, None)
+        if stream.letters:
+            self._emit(stream.letters)
+        self.outputs += release(stream, ending, self.settings)
+        # One that timed out on a quiet partition is remembered from then, not from the last record.
+        ended_at = max(self.clock, now)
+        self.outputs.append(Ended(stream.name, ended_at))
+        self._ended.add(stream.name, ended_at)
+
+    def _shed(self) -> None:
+        """Measure, end the largest streams if need be, and decide when to measure again."""
+        limit = self.settings.max_buffered_bytes
+        used = self.buffered_bytes
+        if used > limit and self._restoring is None:
+            sizes = [(s.buffered_bytes + s.options.tools_size, s) for s in self._streams.values()]
+            for size, stream in sorted(sizes, key=lambda entry: -entry[0]):
+                self._end(stream, TOO_MANY_BYTES)
+                used -= size
+                if used <= limit:
+                    break
+        # What is kept of a record is seldom more than twice its size.
+        self._headroom = max((limit - used) // 2, limit // 32)
+
+    def _emit(self, letters: list[DeadLetter]) -> None:
+        """Take the letters out of their list. In a recovery they have been sent already."""
+        if self._restoring is None:
+            self.outputs += letters
+        letters.clear()
+
+
+class _Deadlines:
+    """When each open stream is due to end, in the partition's milliseconds.
+
+    A record only ever postpones a deadline, so that is looked at when the old one comes up.
+    """
+
+    def __init__(self, settings: Settings, streams: Mapping[str, Stream]) -> None:
+        self.earliest = 0  # until `start`, so that the first time that comes is noticed
+        self.running = False
+        self.armed: dict[str, int] = {}
+        self._streams = streams
+        self._heap: list[tuple[int, str]] = []
+        self._settle = _milliseconds(settings.settle_seconds)
+        self._idle = _milliseconds(settings.idle_seconds)
+        self._lifetime = _milliseconds(settings.max_stream_seconds)
+
+    def start(self) -> None:
+        """A time is known. In a log that gives none, no deadline is ever kept."""
+        self.running, self.earliest = True, _NEVER
+        for stream in self._streams.values():
+            self.arm(stream)
+
+    def arm(self, stream: Stream) -> None:
+        """Call when a stream opens, and when its deadline may have come nearer."""
+        if not self.running or (deadline := self._due(stream)[0]) == self.armed.get(stream.name):
+            return
+        self.armed[stream.name] = deadline
+        if len(self._heap) > 2 * len(self.armed) + 64:
+            self._heap = sorted((due, name) for name, due in self.armed.items())
+        else:
+            heapq.heappush(self._heap, (deadline, stream.name))
+        self.earliest = self._heap[0][0]
+
+    def expired(self, now: int) -> Iterator[tuple[Stream, Ending]]:
+        while self._heap and self._heap[0][0] <= now:
+            armed, name = heapq.heappop(self._heap)
+            if self.armed.get(name) != armed:
+                continue
+            stream = self._streams[name]
+            deadline, ending = self._due(stream)
+            if deadline <= armed:
+                yield stream, ending
             else:
-                self._split(self._splitter, record, offset, source, time)
-        except UnreadableError as error:
-            self.unreadable(str(error), offset, source, stream, time)
-            self._lose_event(salvage_stream(value), offset, source)
+                self.arm(stream)
+        self.earliest = self._heap[0][0] if self._heap else _NEVER
 
-    def _split(
-        self, splitter: Splitter, record: Record, offset: int, source: Any, time: int | None
-    ) -> None:
-        for part in splitter.split_record(record):
-            size = len(part.data) + len(part.tools)
-            self._apply(part.stream or "", part, size, offset, source, time)
+    def _due(self, stream: Stream) -> tuple[int, Ending]:
+        if stream.marked_at is not None:
+            deadline, ending = stream.marked_at + self._settle, NATURAL
+        elif stream.may_settle:
+            deadline, ending = stream.seen_at + self._settle, NATURAL
+        else:
+            deadline, ending = stream.seen_at + self._idle, IDLE
+        too_old = stream.opened_at + self._lifetime
+        return (deadline, ending) if deadline <= too_old else (too_old, TOO_OLD)
 
-    def _apply_from_splitter(self, records: list[Record], offset: int | None) -> None:
-        """Apply records that the splitter made up, which stand on no line of their own."""
-        for record in records:
-            stream = self._streams.get(record.stream or "")
-            at = stream.last_offset if stream else offset or 0
-            self._apply(record.stream or "", record, 0, at, None, None)
+
+class _EndedStreams:
+    """The memory that stops a stream that is sent again from giving its calls again."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.first_time = NO_TIME  # for streams that ended before any time was known
+        self._ended_at: OrderedDict[str, int] = OrderedDict()
+        self._milliseconds = settings.remember_seconds * 1000
+        self._count = settings.max_remembered_streams
+
+    def restore(self, ended: Iterable[tuple[str, int]]) -> None:
+        self._ended_at.update(ended)
+
+    def add(self, name: str, clock: int) -> None:
+        ended_at = self._ended_at
+        ended_at[name] = clock
+        ended_at.move_to_end(name)
+        while len(ended_at) > self._count or (
+            ended_at and not self.has(next(iter(ended_at)), clock)
+        ):
+            ended_at.popitem(last=False)
+
+    def has(self, name: str, clock: int) -> bool:
+        ended_at = self._ended_at.get(name)
+        return ended_at is not None and clock - max(ended_at, self.first_time) < self._milliseconds
+
+
+def _milliseconds(seconds: float) -> int:
+    return math.ceil(round(min(seconds * 1000, _NEVER), 3))

@@ -4,8 +4,7 @@ from typing import Any
 
 import msgspec
 
-from toolwire.envelopes import CallEnvelope, EndEnvelope
-from toolwire.progress.envelope import ProgressEnvelope
+from toolwire.envelopes import CallEnvelope, EndEnvelope, ProgressEnvelope
 from toolwire_codecs.providers import DIALECTS
 from toolwire_codecs.records import MAX_STREAM_NAME_BYTES, Record
 
@@ -22,6 +21,7 @@ _RECORD_FIELDS = {
     "await_end": "Release the calls only at `end`.",
     "end": 'true ends the stream, and "abort" voids its calls.',
     "flag": '"lost" says that the sender lost events. The other values are toolwire\'s own.',
+    "unless_finished": 'With the flag "lost": a stream that had finished has lost nothing.',
 }
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
-from toolwire.envelopes import CallEnvelope, EndEnvelope
+from toolwire.envelopes import CallEnvelope, EndEnvelope, ProgressEnvelope
 
 
 class Emitted(Struct):
@@ -46,4 +46,4 @@ class Ended(Struct):
     clock: int
 
 
-Output: TypeAlias = Emitted | DeadLetter | Opened | Ended
+Output: TypeAlias = Emitted | ProgressEnvelope | DeadLetter | Opened | Ended

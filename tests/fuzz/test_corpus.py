@@ -5,13 +5,13 @@ import random
 import pytest
 
 from fuzz import CORPUS, TARGETS, load_check
+from fuzz.envelopes import feed_value
 from fuzz.mutation import JsonMutator
+from fuzz.targets import engine
 from fuzz.vocabulary import words_in
-from toolwire.engine import Engine
 from toolwire.history import projection
-from toolwire_codecs import shapes
+from toolwire_codecs import framing, shapes
 from toolwire_codecs.json import values
-from toolwire_workers.files.json_values import Scanner
 
 
 def seeds(target):
@@ -40,8 +40,13 @@ def test_mutations_reach_inside_strings_with_words_that_no_seed_has():
     assert rb'"{\"a\": \"new\"}"' in {mutator.mutate(rb'"{\"a\": 1}"', dice) for _ in range(500)}
 
 
-def forgetting_numbers(engine, value, offset, feed=Engine.feed, **labels):
-    feed(engine, value, offset, stream=labels.get("stream"))
+def swallowing_lines(framer, at, indent, in_data):
+    yield from ()
+    return 1, False, False
+
+
+def forgetting_numbers(engine, value, offset, **labels):
+    feed_value(engine, value, offset, stream=labels.get("stream"))
 
 
 @pytest.mark.parametrize(
@@ -50,8 +55,8 @@ def forgetting_numbers(engine, value, offset, feed=Engine.feed, **labels):
         ("decoder", values, "_refuse_repeats", dict),
         ("projection", shapes, "encode", lambda text: values.encode(text.replace("_raw", "raw"))),
         ("projection", projection, "order_turns", lambda *_: []),
-        ("engine", Engine, "feed", forgetting_numbers),
-        ("logs", Scanner, "_may_start_record", lambda *_: False),
+        ("engine", engine, "feed_value", forgetting_numbers),
+        ("logs", framing.Framer, "_next_line", swallowing_lines),
     ],
 )
 def test_a_planted_fault_is_found(monkeypatch, target, owner, name, fault):

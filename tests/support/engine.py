@@ -3,10 +3,14 @@
 import json
 from decimal import Decimal
 
+from fuzz.envelopes import feed_value
 from toolwire.engine import Engine
 from toolwire.outputs import DeadLetter, Emitted
 from toolwire.schemas import ToolLoader
 from toolwire.settings import Settings
+from toolwire_codecs.records import UnreadableError
+from toolwire_workers.files.capturing import LogCapture, Named
+from toolwire_workers.files.records import LogValue, NextResponse
 
 DONE = "[DONE]"
 
@@ -53,32 +57,42 @@ def toolbox(**schemas):
 
 
 class Run:
-    """An engine, and all that it has put out so far."""
+    """An engine, and all that it has put out so far. `as_file` puts capture in front of it."""
 
-    def __init__(self, *, tools=None, name_streams=False, **settings):
+    def __init__(self, *, tools=None, as_file=False, watch=None, **settings):
         loader = ToolLoader()
-        self.engine = Engine(
-            Settings(**settings),
-            tools=loader.load(dumps(tools).encode()) if tools else None,
-            loader=loader,
-            name_streams=name_streams,
-        )
+        toolbox = loader.load(dumps(tools).encode()) if tools else None
+        self.engine = Engine(Settings(**settings), tools=toolbox, loader=loader, watch=watch)
         self.offset = 0
+        self._capture = LogCapture(None) if as_file else None
         self._outputs = []
 
     def feed(self, records, **labels):
         for record in records:
             text = record if isinstance(record, str | bytes) else dumps(record)
             value = text.encode() if isinstance(text, str) else text
-            self.engine.feed(value, self.offset, self.offset, **labels)
+            if self._capture:
+                self._captured(LogValue(value, self.offset))
+            else:
+                feed_value(self.engine, value, self.offset, self.offset, **labels)
             self.offset += 1
         return self
+
+    def _captured(self, item):
+        for each in self._capture.take(item):
+            if isinstance(each, Named):
+                self.engine.feed(each.record, each.size, each.line, each.line)
+            else:
+                error = UnreadableError(each.reason, *each.streams)
+                self.engine.unreadable(error, each.line, each.line)
 
     def expire(self, now):
         self.engine.expire(now)
         return self
 
     def close(self):
+        if self._capture:
+            self._captured(NextResponse())
         self.engine.close()
         return self
 
@@ -141,4 +155,4 @@ def replay(events, *, end=True, **settings):
 
 def replay_bare(events, **settings):
     """A file of bare events."""
-    return Run(name_streams=True, **settings).feed(events).close()
+    return Run(as_file=True, **settings).feed(events).close()

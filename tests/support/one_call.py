@@ -2,6 +2,7 @@
 
 import json
 
+from fuzz.envelopes import feed_value
 from toolwire.engine import Engine
 from toolwire.outputs import Emitted
 from toolwire.schemas import ToolLoader
@@ -22,7 +23,7 @@ def chat_call(text, name="tool"):
 def send(engine, event, tools=None, stream="s"):
     """The line of the one call envelope that the event gives."""
     record = {"stream": stream, "seq": 0, "data": event, "end": True}
-    engine.feed(encode(record if tools is None else {**record, "tools": tools}), 0)
+    feed_value(engine, encode(record if tools is None else {**record, "tools": tools}), 0)
     call, _end = (encode(out.envelope) for out in engine.take() if isinstance(out, Emitted))
     return call.decode()
 

@@ -5,8 +5,8 @@ import json
 import struct
 from zlib import crc32
 
-from toolwire_workers.files import LogReader, LogRecord, Unreadable
-from toolwire_workers.files.records import MAX_RECORD_BYTES, one_by_one
+from toolwire_workers.files.logs import LogReader
+from toolwire_workers.files.records import MAX_RECORD_BYTES, LogValue, Unreadable
 
 ARGUMENTS = {"to": "Zoë 🌍", "note": 'a "b" [c] {d}\\'}
 TOOLS = [
@@ -144,11 +144,11 @@ def read(data, step=None, limit=MAX_RECORD_BYTES):
     data = data.encode() if isinstance(data, str) else data
     step = step or max(len(data), 1)
     chunks = (data[start : start + step] for start in range(0, len(data), step))
-    return list(one_by_one(LogReader(limit).parse(chunks)))
+    return [r for r in LogReader(limit).parse(chunks) if isinstance(r, LogValue | Unreadable)]
 
 
 def values(records):
-    return [json.loads(r.value) for r in records if isinstance(r, LogRecord)]
+    return [json.loads(r.value) for r in records if isinstance(r, LogValue)]
 
 
 def problems(records):

@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 
 from devtools.traffic import TOOLS
+from fuzz.envelopes import feed_value
 from tests.support.memory_kafka import MemoryCluster
 from toolwire.outputs import DeadLetter, Emitted
 from toolwire.settings import Settings
@@ -138,7 +139,7 @@ class World:
             engine = self.setup.new_engine()
             for record in self.cluster.logs["in", number].entries:
                 stream = record.key and record.key.decode()
-                engine.feed(record.value, record.offset, None, record.timestamp, stream)
+                feed_value(engine, record.value, record.offset, None, record.timestamp, stream)
             for output in engine.take():
                 if isinstance(output, Emitted):
                     streams[output.envelope.stream].append(output.encoded)

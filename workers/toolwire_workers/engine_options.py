@@ -11,7 +11,7 @@ from toolwire.settings import Settings
 from toolwire_workers.errors import UsageError
 
 if TYPE_CHECKING:
-    from toolwire.engine import Engine
+    from toolwire.engine import Engine, Watch
     from toolwire.schemas import Toolbox, ToolLoader
     from toolwire_workers.files.pick import Picker
 
@@ -46,18 +46,16 @@ class Setup:
     loader: "ToolLoader"
     picker: "Picker | None"
 
-    def new_engine(self, name_streams: bool = False) -> "Engine":
+    def new_engine(self, watch: "Watch | None" = None) -> "Engine":
         from toolwire.engine import Engine
 
-        return Engine(
-            self.settings, tools=self.tools, loader=self.loader, name_streams=name_streams
-        )
+        return Engine(self.settings, tools=self.tools, loader=self.loader, watch=watch)
 
 
 def load_setup(options: EngineOptions) -> Setup:
     """Read the files that the options name. Raises `UsageError`."""
     from toolwire.schemas import ToolLoader, ToolsError
-    from toolwire_workers.files.documents import read_document
+    from toolwire_workers.files.opening import read_document
     from toolwire_workers.files.pick import Picker
 
     picker = Picker(options.pick) if options.pick else None
@@ -77,7 +75,7 @@ def load_setup(options: EngineOptions) -> Setup:
 def load_catalog(path: str) -> dict[str, Any]:
     """A catalog file: a JSON object of key to schema. Raises `UsageError`."""
     from toolwire.schemas import ToolsError, check_catalog
-    from toolwire_workers.files.documents import read_document
+    from toolwire_workers.files.opening import read_document
 
     try:
         text = read_document(path)

@@ -1,4 +1,10 @@
-"""The incremental, bounded decoder of one call's arguments."""
+"""The incremental, bounded decoder of one call's arguments.
+
+ijson follows the structure, and is given a skeleton of the text, with strings emptied and digit
+runs cut short. It rescans an unfinished token on every send, which is quadratic, and it can crash
+on a huge integer; a skeleton has neither. What is inside strings and numbers is judged by
+`values.decode` at the end.
+"""
 
 import re
 from decimal import InvalidOperation
@@ -8,7 +14,8 @@ from itertools import pairwise
 import ijson
 
 from toolwire_codecs.findings import Fault
-from toolwire_codecs.json.values import split_at_quotes, too_deep
+from toolwire_codecs.json.lexer import Lexer
+from toolwire_codecs.json.values import too_deep
 
 _LONG_DIGITS = re.compile(r"(?<=[0-9]{2})[0-9]+")
 # A send of n brackets makes n events at once, so big texts go in slices.
@@ -17,7 +24,7 @@ _OPENING = frozenset(("start_map", "start_array"))
 _CLOSING = frozenset(("end_map", "end_array"))
 
 
-class Scanner:
+class Structure:
     """Knows how deep the text is, and whether it is finished, unfinished or not JSON at all.
 
     Several values may follow each other, because some servers send the arguments twice.
@@ -31,8 +38,8 @@ class Scanner:
         self._max_depth = max_depth
         self._depth = 0
         self._tops = 0
-        self._in_string = False
-        self._held = ""  # an unfinished escape, or digits that may go on
+        self._lexer = Lexer()
+        self._held = ""  # digits that may go on
         self._previous = ""
         self._events = ijson.sendable_list()
         self._parser = ijson.basic_parse_coro(self._events, multiple_values=True)
@@ -41,7 +48,7 @@ class Scanner:
     def closed(self) -> bool:
         """A value is finished and no other is begun."""
         finished = self.values > 0 or self.last_is_empty
-        return finished and not (self.broken or self._depth or self._in_string or self._held)
+        return finished and not (self.broken or self._depth or self._lexer.in_string or self._held)
 
     @property
     def unfinished(self) -> bool:
@@ -49,7 +56,7 @@ class Scanner:
         if self.broken or self._tops > 1:
             return False
         # A string at the top level is reported when it opens.
-        return self._in_string and not self._depth if self._tops else True
+        return self._lexer.in_string and not self._depth if self._tops else True
 
     def feed(self, text: str) -> None:
         if self.broken or self.too_deep:
@@ -67,12 +74,11 @@ class Scanner:
                 return
 
     def _skeleton(self, text: str) -> str:
-        parts = split_at_quotes(self._held + text)
-        outside = parts[1::2] if self._in_string else parts[::2]
-        self._in_string ^= len(parts) % 2 == 0
+        was_in_string = self._lexer.in_string
+        outside = self._lexer.split(self._held + text)[2 if was_in_string else 0 :: 2]
         skeleton = _LONG_DIGITS.sub("", '""'.join(outside))
-        if self._in_string:
-            self._held = "\\" if parts[-1].endswith("\\") else ""
+        if self._lexer.in_string:
+            self._held = ""
             return skeleton + '""' if outside else ""
         ready = skeleton.rstrip("0123456789")
         self._held = skeleton[len(ready) :]
@@ -127,7 +133,7 @@ class ArgumentDecoder:
         "_let_go",
         "_room",
         "_scanned",
-        "_scanner",
+        "_structure",
         "free_text",
         "max_bytes",
         "max_depth",
@@ -151,7 +157,7 @@ class ArgumentDecoder:
         self._let_go: blake2b | None = None  # the hash of the text that is no longer kept
         self._room = _RUN
         self._scanned = 0
-        self._scanner: Scanner | None = None
+        self._structure: Structure | None = None
 
     def feed(self, text: str) -> None:
         if text:
@@ -161,7 +167,7 @@ class ArgumentDecoder:
                 self._catch_up()
 
     @property
-    def structure(self) -> Scanner:
+    def structure(self) -> Structure:
         """The state of the JSON so far. Asking again and again is still linear."""
         return self._catch_up()
 
@@ -179,7 +185,7 @@ class ArgumentDecoder:
 
     def text(self) -> str | Fault:
         """All the text so far, or the limit that it broke."""
-        if self._scanner is None and (_RUN - self._room) * 4 <= self.max_bytes:
+        if self._structure is None and (_RUN - self._room) * 4 <= self.max_bytes:
             return join_pieces(self.pieces)
         self._catch_up()
         if self.size > self.max_bytes:
@@ -196,23 +202,23 @@ class ArgumentDecoder:
         hashed.update(_hashable(self.pieces) + salt + len(salt).to_bytes(8))
         return hashed.hexdigest()
 
-    def _catch_up(self) -> Scanner:
-        scanner = self._scanner = self._scanner or Scanner(self.max_depth)
+    def _catch_up(self) -> Structure:
+        structure = self._structure = self._structure or Structure(self.max_depth)
         text = "".join(self.pieces[self._scanned :])
         self.size += _utf8_size(text)
         if len(self.preview) < PREVIEW_CHARACTERS:
             head = [self.preview, text[: 2 * PREVIEW_CHARACTERS]]
             self.preview = join_pieces(head)[:PREVIEW_CHARACTERS]
         if not (self.overflowed or self.free_text):
-            scanner.feed(text)
-            if self.size > self.max_bytes and scanner.broken:
+            structure.feed(text)
+            if self.size > self.max_bytes and structure.broken:
                 self._keep_last_snapshot()
-        if self.size > self.max_bytes or scanner.too_deep:
+        if self.size > self.max_bytes or structure.too_deep:
             self.overflowed = True
             self._release(len(self.pieces))
         self._scanned = len(self.pieces)
         self._room = _RUN
-        return scanner
+        return structure
 
     def _keep_last_snapshot(self) -> None:
         if len(self.pieces) > 1 and are_snapshots(self.pieces):

@@ -1,16 +1,23 @@
-"""Decode JSON that is valid but that msgspec refuses: lone surrogate escapes and deep nesting.
+"""Reach into JSON text while the values inside keep their exact bytes, as `msgspec.Raw`.
 
-Both are ordinary here. A character may be split between two deltas, and arguments that nest too
-deep must be rejected as a call, not lost as a record. The offending spans are swapped for markers,
-and put back in the decoded value, so that `Raw` fields keep their exact bytes.
+msgspec refuses two kinds of valid JSON that are ordinary here: a lone surrogate escape, since a
+character may be split between two deltas, and deep nesting, since such arguments must be rejected
+as a call and not lost as a record. `decode_tolerantly` swaps those spans for markers, and puts
+them back in the decoded value.
 """
 
+import json
 import re
+from codecs import BOM_UTF8
+from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import DecodeError, Raw, Struct
+
+from toolwire_codecs.json.lexer import Lexer
+from toolwire_codecs.json.pointer import value_at
 
 T = TypeVar("T")
 
@@ -18,7 +25,10 @@ _DEEPEST = 400
 _ESCAPE = re.compile(
     rb"\\(?:ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|u(d[89a-f][0-9a-f]{2})|.)", re.IGNORECASE
 )
-_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
+_RAW = msgspec.json.Decoder(Raw)
+_MEMBERS = msgspec.json.Decoder(dict[str, Raw])
+_ITEMS = msgspec.json.Decoder(list[Raw])
+_STRING = msgspec.json.Decoder(str)
 
 
 def decode_tolerantly(decoder: msgspec.json.Decoder[T], data: bytes | Raw) -> T:
@@ -41,32 +51,107 @@ def decode_tolerantly(decoder: msgspec.json.Decoder[T], data: bytes | Raw) -> T:
     return value
 
 
+def is_json(text: bytes, *, tolerant: bool = False) -> bool:
+    """Whether this is one whole value. Unless `tolerant`, it is quick and may miss a rare one."""
+    try:
+        decode_tolerantly(_RAW, text) if tolerant else _RAW.decode(text)
+    except (DecodeError, RecursionError):
+        return False
+    return True
+
+
+def members(text: bytes | Raw) -> dict[str, Raw]:
+    return decode_tolerantly(_MEMBERS, text)
+
+
+def items(text: bytes | Raw) -> list[Raw]:
+    return decode_tolerantly(_ITEMS, text)
+
+
+def string(text: bytes | Raw) -> str:
+    return decode_tolerantly(_STRING, text)
+
+
+def text_of(value: bytes | Raw | None) -> bytes | None:
+    """A string's content, None for null, and any other value's own text. Raises `ValueError`."""
+    text = b"null" if value is None else bytes(value)
+    if not text.startswith(b'"'):
+        return None if text == b"null" else text
+    try:
+        # Half a surrogate pair goes back to being an escape, as in the JSON that held it.
+        return string(text).encode(errors="backslashreplace")
+    except DecodeError:
+        # kcat copies bytes that are not UTF-8 as they are, so they are handed on as they are.
+        content: str = json.loads(text.decode(errors="surrogateescape"))
+        return content.encode(errors="surrogateescape")
+
+
+def without_mark(text: bytes) -> bytes:
+    """For a value that did not come from a file: some producers start it with a byte order mark."""
+    return text.removeprefix(BOM_UTF8)
+
+
+def replace_lone_surrogates(text: bytes, stand_in: Callable[[bytes], bytes]) -> bytes:
+    """`stand_in` is given the four digits of each escape that is half of a character."""
+    return _ESCAPE.sub(lambda found: stand_in(found[1]) if found[1] else found[0], text)
+
+
+class JsonText:
+    """An object or an array. Each container within it is opened at most once."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text = without_mark(text).strip()
+        self._opened: dict[tuple[str, ...], dict[str, Raw] | list[Raw]] = {}
+
+    def find(self, *path: str) -> bytes | None:
+        """The JSON text at `path`, or None if it is missing or null. Raises `ValueError`.
+
+        The path may lead through a string that holds JSON, as logged bodies do.
+        """
+        text = self._text
+        self._open((), text)
+        for depth, step in enumerate(path):
+            if (found := value_at(self._open(path[:depth], text), [step])) is None:
+                return None
+            text = bytes(found)
+        return None if text == b"null" else text
+
+    def _open(self, path: tuple[str, ...], text: bytes) -> dict[str, Raw] | list[Raw]:
+        if path not in self._opened:
+            if path and text.startswith(b'"'):
+                text = (text_of(text) or b"").lstrip()
+            if text.startswith(b"["):
+                self._opened[path] = items(text)
+            else:
+                self._opened[path] = members(text) if not path or text.startswith(b"{") else {}
+        return self._opened[path]
+
+
 class _Mask:
     def __init__(self, data: bytes) -> None:
         # A text cannot contain its own digest.
         self._marker = blake2b(data, digest_size=8).hexdigest()
         self._subtrees: list[bytes] = []
-        self.masked = _ESCAPE.sub(self._hide_surrogate, self._hide_subtrees(data))
-
-    def _hide_surrogate(self, match: re.Match[bytes]) -> bytes:
-        return self._marker.encode() + match[1] if match[1] else match[0]
+        self.masked = replace_lone_surrogates(
+            self._hide_subtrees(data), self._marker.encode().__add__
+        )
 
     def _hide_subtrees(self, data: bytes) -> bytes:
         if data.count(b"[") + data.count(b"{") <= _DEEPEST:
             return data
         kept: list[bytes] = []
         depth = start = 0
-        for token in _STRING_OR_BRACKET.finditer(data):
-            if token[1]:
+        for end, mark in Lexer().marks(data.decode("latin-1")):
+            if mark in "[{":
                 depth += 1
                 if depth == _DEEPEST:
-                    kept.append(data[start : token.start()])
-                    start = token.start()
-            elif token[2]:
+                    kept.append(data[start : end - 1])
+                    start = end - 1
+            elif mark in "]}":
                 if depth == _DEEPEST:
                     kept.append(f'"{self._marker}#{len(self._subtrees)}"'.encode())
-                    self._subtrees.append(data[start : token.end()])
-                    start = token.end()
+                    self._subtrees.append(data[start:end])
+                    start = end
                 depth -= 1
         return b"".join([*kept, data[start:]])
 

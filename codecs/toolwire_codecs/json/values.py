@@ -1,14 +1,13 @@
 """Exact JSON values: the final verdict on a whole text, and the way back to bytes."""
 
 import json
-import re
 from decimal import Decimal, InvalidOperation
-from itertools import accumulate
 from typing import Any, TypeAlias
 
 import msgspec
 
 from toolwire_codecs.findings import Fault, shorten
+from toolwire_codecs.json.lexer import depth
 
 # Fractions are Decimal, never float, so that no digit is lost.
 Json: TypeAlias = "bool | int | Decimal | str | list[Json] | dict[str, Json] | None"
@@ -17,8 +16,6 @@ _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
 _MEMBER_DEPTH = 128
-_BRACKET = re.compile(r"[][{}]")
-_DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
 class Decoded(msgspec.Struct, frozen=True):
@@ -34,7 +31,7 @@ class _RepeatedKeyError(Exception):
 
 def decode(text: str, max_depth: int) -> Decoded | Fault:
     """Decode one whole JSON text, or give `depth_exceeded` or `invalid_json`."""
-    if text.count("[") + text.count("{") > max_depth and _depth(text) > max_depth:
+    if text.count("[") + text.count("{") > max_depth and depth(text) > max_depth:
         return too_deep(max_depth)
     try:
         data = text.encode()
@@ -76,23 +73,11 @@ def same_value(a: Json, b: Json) -> bool:
     return True
 
 
-def split_at_quotes(text: str) -> list[str]:
-    """Split at the quotes that open and close strings. Escapes lose their meaning."""
-    if "\\" in text:
-        text = text.replace("\\\\", "_").replace('\\"', "_")
-    return text.split('"')
-
-
 def too_deep(max_depth: int) -> Fault:
     return Fault(
         "depth_exceeded",
         f"The arguments nest more than {max_depth} levels deep. Send a flatter value.",
     )
-
-
-def _depth(text: str) -> int:
-    brackets = _BRACKET.findall("".join(split_at_quotes(text)[::2]))
-    return max(accumulate(map(_DEPTH_STEP.__getitem__, brackets)), default=0)
 
 
 def _refuse_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:

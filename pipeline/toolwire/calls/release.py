@@ -9,8 +9,7 @@ from toolwire.calls.verdict import Verdict, judge
 from toolwire.envelopes import Call, CallEnvelope, EndEnvelope, Finish
 from toolwire.outputs import Emitted
 from toolwire.settings import Settings
-from toolwire.streams.endings import Ending
-from toolwire.streams.stream import Stream
+from toolwire.stream import Ending, Stream
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.dialect import Outcome
 from toolwire_codecs.findings import Diagnostic, Fault, encodable, shorten
@@ -72,7 +71,7 @@ class _ReleasedCall:
         self._id = draft.arguments.digest(labels)
 
     def claim_id(self, taken: set[str]) -> None:
-        dialect = self._stream.dispatcher.dialect
+        dialect = self._stream.dialect
         if not self._call_id or self._call_id in taken:
             if self._call_id or not (dialect and dialect.ids_optional):
                 self._diagnostics.insert(0, _SHARED_ID if self._call_id else _MISSING_ID)
@@ -82,7 +81,7 @@ class _ReleasedCall:
     def envelope(self, verdict: Verdict, *, bare: bool = False) -> CallEnvelope:
         """`bare` leaves out or shortens whatever the stream could have made large."""
         stream, draft, settings = self._stream, self._draft, self._settings
-        dialect = stream.dispatcher.dialect.name if stream.dispatcher.dialect else ""
+        dialect = stream.dialect.name if stream.dialect else ""
         call = Call(self._call_id, self._name, UNSET, draft.arguments.free_text, draft.opaque)
         if bare:
             call = Call(shorten(call.id, 100), shorten(call.name, 100), UNSET, call.free_text)
@@ -113,12 +112,12 @@ class _ReleasedCall:
             call=call,
             original=encodable(verdict.text) if verdict.fault or verdict.changed else None,
             diagnostics=bound_diagnostics(verdict.diagnostics, settings.max_diagnostics),
-            meta=None if bare else stream.context.meta,
+            meta=None if bare else stream.options.meta,
         )
         if fault := verdict.fault:
             message = encodable(shorten(fault.message, 200 if bare else _LONGEST_MESSAGE))
             envelope.error = Fault(fault.code, message, encodable(shorten(fault.path, 1000)))
-            targets = stream.context.targets
+            targets = stream.options.targets
             recording = tuple(target for target in targets if target not in EXECUTING_TARGETS)
             envelope.providers = shape_calls(wire, recording)
             envelope.retry = {
@@ -127,7 +126,7 @@ class _ReleasedCall:
             }
         else:
             call.arguments = canonical
-            envelope.providers = shape_calls(wire, stream.context.targets)
+            envelope.providers = shape_calls(wire, stream.options.targets)
         return envelope
 
 
@@ -146,7 +145,7 @@ def _end_envelope(stream: Stream, ending: Ending, calls: int, rejected: int) -> 
         rejected=rejected,
         reason=reason and encodable(shorten(reason, 400)),
         diagnostics=diagnostics,
-        meta=stream.context.meta,
+        meta=stream.options.meta,
     )
 
 

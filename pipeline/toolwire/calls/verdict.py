@@ -7,11 +7,11 @@ finds that it rests on trust.
 
 from msgspec import Struct
 
+from toolwire.calls.joining import Reading, read_arguments
 from toolwire.normalize import check_call
+from toolwire.response import Choice
 from toolwire.settings import Settings
-from toolwire.streams.joining import Reading, read_arguments
-from toolwire.streams.response import Choice
-from toolwire.streams.stream import Stream
+from toolwire.stream import Stream
 from toolwire_codecs.calls import Draft, ambiguous, truncated
 from toolwire_codecs.dialect import Outcome
 from toolwire_codecs.findings import Diagnostic, Fault, encodable
@@ -60,7 +60,7 @@ def judge(
     verdict.fault = stream.fault or draft.fault or _own_fault(draft, reading, choice, stream)
     if verdict.fault or isinstance(decoded, Fault):
         return verdict
-    tools, dialect = stream.context.tools, stream.dispatcher.dialect
+    tools, dialect = stream.options.tools, stream.dialect
     if isinstance(tools, Fault):
         verdict.fault = tools
         return verdict
@@ -99,23 +99,25 @@ def _own_fault(draft: Draft, reading: Reading, choice: Choice, stream: Stream) -
     if isinstance(decoded, Fault):
         cut = not whole and reading.text.lstrip().startswith(_REPAIRABLE_STARTS)
         return _cut_off(choice) if cut and decoded.code == "invalid_json" else decoded
-    if draft.rivals and any(_contradicts(rival, decoded, draft) for rival in draft.rivals):
+    if draft.earlier_copies and any(
+        _contradicts(earlier, decoded, draft) for earlier in draft.earlier_copies
+    ):
         return ambiguous("the provider gave two different accounts of its arguments")
     if whole or (isinstance(decoded.value, dict) and decoded.value):
         return None
     no_reason = choice.outcome in (None, Outcome.CLEAN)
-    if stream.dispatcher.done and no_reason and decoded.value == {} and not reading.blank:
+    if stream.saw_done and no_reason and decoded.value == {} and not reading.blank:
         return None
     return _cut_off(choice)
 
 
-def _contradicts(rival: str, decoded: Decoded, draft: Draft) -> bool:
+def _contradicts(earlier: str, decoded: Decoded, draft: Draft) -> bool:
     if isinstance(decoded.value, str) and draft.arguments.free_text:
-        return not decoded.value.startswith(rival)
-    other = decode(rival, draft.arguments.max_depth)
+        return not decoded.value.startswith(earlier)
+    other = decode(earlier, draft.arguments.max_depth)
     if isinstance(other, Fault):
         # A placeholder is no copy of arguments that had begun to arrive.
-        return decoded.value == {} and rival.strip() not in ("", "{")
+        return decoded.value == {} and earlier.strip() not in ("", "{")
     return other.value != {} and not same_value(other.value, decoded.value)
 
 

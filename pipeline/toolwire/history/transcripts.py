@@ -1,7 +1,6 @@
 """Make a transcript: read it from a request body or a saved one, save it, and add to it."""
 
 import re
-from codecs import BOM_UTF8
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,6 +10,7 @@ from msgspec import UNSET, Raw, Struct, structs
 from toolwire.envelopes import CallEnvelope
 from toolwire.history.context import HABITS
 from toolwire_codecs.findings import Diagnostic, Fault
+from toolwire_codecs.json.raw import replace_lone_surrogates, without_mark
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers import REQUEST_FORMATS, SOURCES
 from toolwire_codecs.requests.fields import NOTHING, Fields, HistoryError, clear_errors, opening
@@ -31,10 +31,6 @@ _VERSION_KEY = "toolwire_transcript"
 _CONVERSATION_KEYS = ("messages", "contents", "input")
 # Where logs, batch files and count-tokens bodies keep a request.
 _FRAMES = ("body", "request", "params", *HABITS.frames)
-# An escaped backslash and a whole pair are matched too, so that their insides are skipped.
-_SURROGATE_ESCAPE = re.compile(
-    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
-)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _COMMON_MISTAKE = re.compile(rb"NaN|Infinity|True|False|None|```|//|/\*|#|'")
 _OFFSET = re.compile(r" \(byte (\d+)\)")
@@ -140,12 +136,12 @@ def _compact(document: bytes | str) -> tuple[Raw, bool]:
     """The document with every literal as it was, and whether a lone surrogate was replaced."""
     if isinstance(document, str):
         document = document.encode(errors="backslashreplace")
-    document = bytes(document).removeprefix(BOM_UTF8)
+    document = without_mark(bytes(document))
     if not document.strip():
         raise HistoryError("the input is empty")
     mended = document
     if b"\\ud" in document or b"\\uD" in document:
-        mended = _SURROGATE_ESCAPE.sub(lambda m: rb"\ufffd" if m[1] else m[0], document)
+        mended = replace_lone_surrogates(document, lambda digits: rb"\ufffd")
     try:
         mended.decode()
         return Raw(msgspec.json.format(mended, indent=-1)), mended != document

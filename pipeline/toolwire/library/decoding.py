@@ -7,8 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
-from toolwire.envelopes import CallEnvelope, EndEnvelope
-from toolwire.progress.envelope import ProgressEnvelope
+from toolwire.envelopes import CallEnvelope, EndEnvelope, ProgressEnvelope
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.targets import EXECUTING_TARGETS
 

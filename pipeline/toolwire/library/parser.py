@@ -1,24 +1,25 @@
-"""One response, pushed through the engine."""
+"""One response through the engine: `Parser` is pushed to, and `parse` pulls from a source."""
 
+from collections.abc import AsyncGenerator, Generator, Iterator
+from contextlib import aclosing, closing
 from hashlib import blake2b
 from typing import Any, Literal
 
 import msgspec
 
 from toolwire.engine import Engine
-from toolwire.envelopes import EndEnvelope
+from toolwire.envelopes import EndEnvelope, ProgressEnvelope
 from toolwire.library.decoding import Envelope, Numbers, check_numbers, decode_envelope
-from toolwire.library.framing import Event
 from toolwire.library.intake import Intake, Numbering, check_stream_name, encode_meta
+from toolwire.library.sources import async_pull, pull
 from toolwire.library.tools import Tools
 from toolwire.outputs import DeadLetter, Emitted
-from toolwire.progress.envelope import ProgressEnvelope
-from toolwire.progress.watcher import Progress
+from toolwire.probe import Probe
+from toolwire.progress import keep_newest, watch_progress
 from toolwire.schemas import ToolLoader
 from toolwire.settings import Settings
-from toolwire.streams.probe import Probe
 from toolwire_codecs.findings import Diagnostic
-from toolwire_codecs.records import UnreadableError, is_stream_name
+from toolwire_codecs.records import EventText, Record, UnreadableError, is_stream_name
 
 _DEFAULTS = Settings()
 _UNUSED_LOADER = ToolLoader()  # no record here carries tools
@@ -53,18 +54,18 @@ class Parser:
         settings = _DEFAULTS if settings is None else _checked(settings)
         if not (tools is None or isinstance(tools, Tools)):
             tools = Tools(tools)
-        self._progress = Progress(settings.max_progress_events)
+        self._news: list[ProgressEnvelope] = []
         self._engine = Engine(
             settings,
             tools=None if tools is None else tools._toolbox,
             loader=_UNUSED_LOADER,
-            watch=self._progress.watch if progress else None,
+            watch=watch_progress if progress else None,
         )
         self._meta = encode_meta(meta)
         self._numbers = numbers
         self._intake = Intake()
         self._numbering: Numbering | None = None
-        self._unnamed: list[Event] = []
+        self._unnamed: list[EventText] = []
         self._events = 0
         self._problem: str | None = None
         self._emitted: list[bytes] = []
@@ -76,7 +77,7 @@ class Parser:
         """Take an SDK's event, a dict, or any chunk of the body. Calls wait for `close`."""
         self._check_open()
         self._apply_all(self._intake.feed(event))
-        return self._progress.take()
+        return self._take_news()
 
     def close(self) -> list[Envelope]:
         """The response is over: its calls, then its end. Raises `UnreadableEventError`."""
@@ -90,7 +91,7 @@ class Parser:
         """Give the response up: its calls, all rejected, then its end."""
         return self._end("abort")
 
-    def _apply_all(self, events: list[Event]) -> None:
+    def _apply_all(self, events: list[EventText]) -> None:
         for event in events:
             if self._numbering:
                 self._apply(self._numbering, event)
@@ -111,20 +112,26 @@ class Parser:
             self._apply(numbering, event)
         return numbering
 
-    def _apply(self, numbering: Numbering, event: Event) -> None:
+    def _apply(self, numbering: Numbering, event: EventText) -> None:
         self._events += 1
         if isinstance(event, UnreadableError):
             self._complain(self._events, str(event))
         if not self._emitted:  # else a limit has ended the stream
             self._send(numbering.event(event))
 
-    def _send(self, record: bytes) -> None:
-        self._engine.feed(record, self._events)
+    def _send(self, record: Record) -> None:
+        self._engine.feed(record, len(record.data), self._events)
         for output in self._engine.take() if self._engine.outputs else ():
             if isinstance(output, Emitted):
                 self._emitted.append(output.encoded)
             elif isinstance(output, DeadLetter):
                 self._complain(output.offset, output.reason)
+            elif isinstance(output, ProgressEnvelope):
+                self._news.append(output)
+
+    def _take_news(self) -> list[ProgressEnvelope]:
+        news, self._news = self._news, []
+        return news and keep_newest(news, self._engine.settings.max_progress_events)
 
     def _complain(self, number: int, reason: str) -> None:
         self._problem = self._problem or f"event {number} of the response is unreadable: {reason}"
@@ -138,7 +145,7 @@ class Parser:
         envelopes = [decode_envelope(data, numbers=self._numbers) for data in self._emitted]
         if self._problem and isinstance(last := envelopes[-1], EndEnvelope):
             last.diagnostics.append(Diagnostic("unreadable_event", "", self._problem))
-        return [*self._progress.take(), *envelopes]
+        return [*self._take_news(), *envelopes]
 
     def _check_open(self) -> None:
         if self._closed:
@@ -155,10 +162,97 @@ def _checked(settings: Settings) -> Settings:
         raise ValueError(f"bad settings: {error}") from None
 
 
-def _response_id(event: Event) -> str | None:
+def _response_id(event: EventText) -> str | None:
     """None: wait for a later event. Empty: a call has begun, so the name cannot wait."""
     try:
         probe = Probe(event) if isinstance(event, bytes) else None
     except UnreadableError:
         return None
     return probe.response_id if probe and (probe.response_id or probe.pieces) else None
+
+
+def parse(
+    source: Any,
+    *,
+    tools: Any = None,
+    settings: Settings | None = None,
+    stream: str | None = None,
+    meta: Any = None,
+    progress: bool = False,
+    numbers: Numbers = "lossless",
+    tap: bool = False,
+) -> "Envelopes":
+    """The envelopes of one response: its calls once it is over, then its end.
+
+    `source` is an SDK's stream or `.stream()` helper, sync or async; an iterable of events, or of
+    the body's bytes; an HTTP response; or a whole response. If it raises, its calls come as
+    rejected, and then the exception is raised. So is `UnreadableEventError`.
+
+    `tools` is a `Tools`, or whatever that takes. `stream` names the response, in place of its own
+    id. `meta` is copied to the envelopes. `progress` adds news of calls that are still streaming.
+    `numbers` is as for `decode_envelope`. `tap` reads the bytes under an SDK's stream instead of
+    its objects.
+    """
+    parser = Parser(
+        tools=tools, settings=settings, stream=stream, meta=meta, progress=progress, numbers=numbers
+    )
+    return Envelopes(source, parser, tap)
+
+
+class Envelopes:
+    """Can be read once, with `for` or `async for`."""
+
+    def __init__(self, source: Any, parser: Parser, tap: bool) -> None:
+        self._source, self._parser, self._tap = source, parser, tap
+        self._news: list[Envelope] = []
+        self._begun = self._aborted = False
+
+    def __iter__(self) -> Generator[Envelope, None, None]:
+        self._begin()
+        try:
+            with closing(pull(self._source, self._feed, self._abort, tap=self._tap)) as items:
+                for _ in items:
+                    yield from self._take()
+        except Exception:
+            yield from [*self._take(), *self._parser.abort()]
+            raise
+        yield from self._finish()
+
+    async def __aiter__(self) -> AsyncGenerator[Envelope, None]:
+        self._begin()
+        items = async_pull(self._source, self._feed, self._abort, tap=self._tap)
+        try:
+            async with aclosing(items):
+                async for _ in items:
+                    for envelope in self._take():
+                        yield envelope
+        except Exception:
+            for envelope in [*self._take(), *self._parser.abort()]:
+                yield envelope
+            raise
+        for envelope in self._finish():
+            yield envelope
+
+    def _begin(self) -> None:
+        if self._begun:
+            raise RuntimeError("a response can be read only once; keep its envelopes in a list")
+        self._begun = True
+
+    def _feed(self, item: Any) -> None:
+        self._news += self._parser.feed(item)
+
+    def _abort(self) -> None:
+        self._aborted = True
+
+    def _take(self) -> list[Envelope]:
+        news, self._news = self._news, []
+        return news
+
+    def _finish(self) -> Iterator[Envelope]:
+        yield from self._take()
+        try:
+            envelopes = self._parser.abort() if self._aborted else self._parser.close()
+        except UnreadableEventError as error:
+            yield from error.envelopes
+            raise
+        yield from envelopes

@@ -5,13 +5,22 @@ A source that is left before its end is closed. `abort` is called if the source 
 were whole and is not.
 """
 
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
-from contextlib import AsyncExitStack, ExitStack, aclosing, nullcontext
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
+from weakref import ref
 
-from toolwire.library.litellm_streams import FinishCheck
 from toolwire.library.objects import is_object
-from toolwire.library.tap import Tap
+from toolwire_codecs.records import UnreadableError
 
 Sink = Callable[[Any], object]
 Abort = Callable[[], object]
@@ -70,7 +79,7 @@ async def async_pull(
                 yield item
 
 
-async def _async_steps(items: Any, sink: Sink, listener: Tap | None) -> AsyncGenerator[Any, None]:
+async def _async_steps(items: Any, sink: Sink, listener: "Tap | None") -> AsyncGenerator[Any, None]:
     iterator = items.__aiter__()
     try:
         while True:
@@ -87,7 +96,7 @@ async def _async_steps(items: Any, sink: Sink, listener: Tap | None) -> AsyncGen
         raise
 
 
-def _hand_over(item: Any, sink: Sink, listener: Tap | None) -> None:
+def _hand_over(item: Any, sink: Sink, listener: "Tap | None") -> None:
     if listener:
         listener.check()
     else:
@@ -95,8 +104,9 @@ def _hand_over(item: Any, sink: Sink, listener: Tap | None) -> None:
 
 
 def _items(source: Any) -> Any:
-    if isinstance(source, Mapping) and "ResponseMetadata" in source and "stream" in source:
-        return source["stream"]  # what boto3's `converse_stream` returns
+    if isinstance(source, Mapping) and "ResponseMetadata" in source:
+        # What boto3's `converse_stream` returns, and its two `invoke_model` methods.
+        return source.get("stream") or source.get("body") or [source]
     if isinstance(source, str | bytes | bytearray | memoryview) or is_object(source):
         return [source]
     if hasattr(source, "iter_bytes"):
@@ -114,7 +124,7 @@ def _is_readable(source: Any) -> bool:
     )
 
 
-def _listener(source: Any, sink: Sink) -> Tap:
+def _listener(source: Any, sink: Sink) -> "Tap":
     listener = Tap(sink)
     listener.attach(source)
     return listener
@@ -125,3 +135,127 @@ def _complaint(source: Any, items: Any) -> str:
     if any(hasattr(items, method) for method in ("__aiter__", "__aenter__", "__await__")):
         return f"{name} is asynchronous: use `async for`"
     return f"expected a response, or a stream of its events or bytes, not {name}"
+
+
+_listening: ContextVar["Tap | None"] = ContextVar("toolwire_tap", default=None)
+
+_NOT_TAPPED = (
+    "tap=True, but this stream's bytes cannot be seen: pass a stream that has not been read from, "
+    "and for google-genai add toolwire.tap_response to the httpx client's response hooks"
+)
+
+
+class _Done:
+    """httpx awaits the hooks of an async client, and only those."""
+
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+
+def tap_response(response: Any) -> Any:
+    """An httpx response hook, for sync and async clients, that lets `tap=True` see the bytes."""
+    if response.is_success and "iter_bytes" not in vars(response):
+        # A weak reference, because SDKs count on a dropped response being closed at once.
+        kind, weak = type(response), ref(response)
+        response.iter_bytes = lambda *a, **k: _copied(kind.iter_bytes(weak(), *a, **k))
+        response.aiter_bytes = lambda *a, **k: _async_copied(kind.aiter_bytes(weak(), *a, **k))
+    return _Done()
+
+
+class Tap:
+    """Hands the bytes under an SDK's stream, which are exact where its objects are not, to `sink`.
+
+    A tapped response gives each chunk to whoever is waiting for the SDK's next event in the same
+    thread or task, so one client can serve many streams at once.
+    """
+
+    def __init__(self, sink: Callable[[bytes], object]) -> None:
+        self._sink = sink
+        self._body: object = None
+
+    def attach(self, stream: Any) -> None:
+        """The openai and anthropic streams show their response, and so need no hook."""
+        for name in ("response", "_response"):
+            response = getattr(stream, name, None)
+            if hasattr(response, "aiter_bytes"):
+                tap_response(response)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        token = _listening.set(self)
+        try:
+            yield
+        finally:
+            _listening.reset(token)
+
+    def check(self) -> None:
+        """An event has come, so its bytes must have."""
+        if self._body is None:
+            raise ValueError(_NOT_TAPPED)
+
+    def hear(self, body: object, chunk: bytes, *, first: bool) -> None:
+        if first and self._body is not None:
+            raise UnreadableError("a tapped stream must be one HTTP response, and a second began")
+        if first:
+            self._body = body
+        if body is self._body:
+            self._sink(chunk)
+
+
+def _copied(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    for number, chunk in enumerate(chunks):
+        if tap := _listening.get():
+            tap.hear(chunks, chunk, first=not number)
+        yield chunk
+
+
+async def _async_copied(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    first = True
+    async for chunk in chunks:
+        if tap := _listening.get():
+            tap.hear(chunks, chunk, first=first)
+        first = False
+        yield chunk
+
+
+class FinishCheck:
+    """When a provider drops in mid-call, some versions of LiteLLM add a finish reason of their own.
+
+    Believing it would turn arguments that never began into `{}`. `note` each item of any source,
+    and ask `is_invented` once that is exhausted. LiteLLM is not imported.
+    """
+
+    def __init__(self) -> None:
+        self._has_text: dict[tuple[str, str], bool] = {}  # by the index of choice and call
+
+    def note(self, item: Any) -> None:
+        if type(item).__name__ != "ModelResponseStream":
+            return
+        for choice in _choices([item]):
+            for call in _calls(choice):
+                place = str(getattr(choice, "index", 0)), str(getattr(call, "index", 0))
+                text = getattr(getattr(call, "function", None), "arguments", None)
+                self._has_text[place] = self._has_text.get(place, False) or bool(text)
+
+    def is_invented(self, source: Any) -> bool:
+        if not self._has_text:
+            return False
+        # LiteLLM's own record holds only a finish reason that really came.
+        recorded = _choices(getattr(source, "chunks", None) or ())
+        if (
+            getattr(source, "received_finish_reason", None)
+            or getattr(source, "intermittent_finish_reason", None)
+            or any(getattr(choice, "finish_reason", None) for choice in recorded)
+        ):
+            return False
+        # A router or a callback may hide that record. Then a call with no JSON text is in doubt.
+        return any(map(_calls, recorded)) or not all(self._has_text.values())
+
+
+def _choices(chunks: Iterable[Any]) -> list[Any]:
+    return [choice for chunk in chunks for choice in getattr(chunk, "choices", None) or ()]
+
+
+def _calls(choice: Any) -> list[Any]:
+    delta = getattr(choice, "delta", None)
+    return list(getattr(delta, "tool_calls", None) or ())

@@ -192,8 +192,9 @@ def test_three_interleaved_responses_without_ids_make_up_no_call(dialect):
 
 
 def test_the_docs_list_every_dialect_and_every_code_that_merging_can_emit():
-    folders = ("codecs/toolwire_codecs", "pipeline/toolwire/streams", "pipeline/toolwire/calls")
+    folders = ("codecs/toolwire_codecs", "pipeline/toolwire/calls")
     files = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    files += (ROOT / "pipeline/toolwire").glob("*.py")
     source = "".join(path.read_text() for path in files if path.parent.name != "requests")
     emitted = set(re.findall(r'(?:\.note|Diagnostic)\(\s*"(\w+)"', source))
     emitted = {code for code in emitted if not code.endswith("_omitted")}  # these are limits

@@ -104,10 +104,10 @@ def test_an_unreadable_record_is_a_dead_letter_and_a_loss_to_its_stream_alone(va
 def test_a_torn_line_of_a_file_spoils_unnumbered_streams_that_have_not_finished():
     open_, finished = (wrap(EVENTS, name, numbered=False) for name in ("open", "finished"))
     numbered = wrap(EVENTS, "numbered")
-    run = Run(name_streams=True).feed(open_[:3] + numbered[:3] + finished[:-2] + ["{torn"])
+    run = Run(as_file=True).feed(open_[:3] + numbered[:3] + finished[:-2] + ["{torn"])
     run.feed(open_[3:] + numbered[3:] + finished[-2:] + wrap(EVENTS, "later", numbered=False))
     assert run.verdicts == ["lost_events", "ok", "ok", "ok"]
-    bare = Run(name_streams=True).feed([*EVENTS[:A_ZERO], "{torn", *EVENTS[A_ZERO + 1 :]])
+    bare = Run(as_file=True).feed([*EVENTS[:A_ZERO], "{torn", *EVENTS[A_ZERO + 1 :]])
     assert bare.close().verdicts == ["lost_events"]
 
 

@@ -135,7 +135,7 @@ def test_a_record_with_a_missing_or_misnamed_field_is_a_loss(stray):
     )
     stray = {field: middle if value is None else value for field, value in stray.items()}
     records = [{"stream": "s", "data": head}, stray, *({"stream": "s", "data": e} for e in rest)]
-    run = Run(name_streams=True).feed(records).close()
+    run = Run(as_file=True).feed(records).close()
     assert (run.verdicts, len(run.letters)) == (["lost_events"], 1)
 
 

@@ -5,6 +5,7 @@ import runpy
 
 import pytest
 
+from fuzz.envelopes import feed_value
 from tests.support import ROOT
 from tests.support import request_rules as rules
 from tests.support.conversations import chat, tool, user
@@ -28,7 +29,7 @@ each_target = pytest.mark.parametrize("target", rules.TARGETS)
 
 def emitted(response):
     engine = Engine(Settings(targets=rules.TARGETS))
-    engine.feed(json.dumps({"stream": "s", "data": response, "end": True}).encode(), 0)
+    feed_value(engine, json.dumps({"stream": "s", "data": response, "end": True}).encode(), 0)
     return [output for output in engine.take() if isinstance(output, Emitted)]
 
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 import toolwire
 from tests.support import provider_replies as replies
 from tests.support.providers import sse
-from toolwire.library import framing
+from toolwire.library import intake
+from toolwire_codecs.framing import Framer
 
 ARGUMENTS = {"text": 'é🌧 \\ "}" data: {', "n": [1, {"m": 2}]}
 REPLY = replies.Reply([("f", json.dumps(ARGUMENTS, ensure_ascii=False))])
@@ -83,7 +84,8 @@ def test_a_damaged_event_is_named_and_spoils_the_calls(damage):
     chunks = list(sse([*CHAT, "[DONE]"]))
     (call, _), problem = outcome([*chunks[:3], damage, *chunks[3:]])
     assert call.error.code == "lost_events"
-    assert problem.startswith("event 4 of the response is unreadable")
+    number = 5 if damage.startswith(b"data: {}") else 4  # `{}` is an event, though of no use
+    assert problem.startswith(f"event {number} of the response is unreadable")
 
 
 @pytest.mark.parametrize("source", [b"<html>Bad Gateway</html>", "hello", [1], [{"a": 1}], b"[1]"])
@@ -93,6 +95,6 @@ def test_what_is_no_response_is_an_error(source):
 
 
 def test_an_endless_event_is_not_buffered(monkeypatch):
-    monkeypatch.setattr(framing, "MAX_EVENT_BYTES", 1000)
+    monkeypatch.setattr(intake, "Framer", lambda: Framer(1000))
     _, problem = outcome([b'data: {"x":"', *[b"x" * 100] * 50])
-    assert "over 1,000 bytes" in problem
+    assert "over the limit of 1,000 bytes" in problem

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import toolwire
 from tests.support import provider_replies as replies
 from tests.support.provider_replies import Reply
-from toolwire.progress import members, watcher
-from toolwire.punctuation import Punctuation
+from toolwire import progress
+from toolwire_codecs.json.lexer import Lexer
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text('a"\\,:{}[] é\n', max_size=6),
@@ -48,7 +48,7 @@ def test_an_argument_is_told_as_soon_as_it_is_complete_and_no_sooner():
     st.integers(1, 9),
 )
 def test_every_member_is_found_wherever_the_text_is_cut(arguments, indent, size):
-    scanner = members.MemberScanner()
+    scanner = progress.MemberFinder()
     pieces = replies.fragments(json.dumps(arguments, indent=indent), size)
     found = [member for piece in pieces for member in scanner.feed(piece)]
     assert [(m.key, json.loads(m.preview)) for m in found] == list(arguments.items())
@@ -111,8 +111,8 @@ def test_unread_progress_is_bounded_and_calls_are_not():
 
 
 def test_a_long_argument_is_scanned_once_and_only_previewed(monkeypatch):
-    scanned, scan = [], Punctuation.scan
-    monkeypatch.setattr(Punctuation, "scan", lambda s, t: scanned.append(len(t)) or scan(s, t))
+    scanned, scan = [], Lexer.marks
+    monkeypatch.setattr(Lexer, "marks", lambda s, t: scanned.append(len(t)) or scan(s, t))
     text = json.dumps({"code": 'print("x")\n' * 60_000})
     _, told = news([fragment("", name="f"), *map(fragment, replies.fragments(text, 200))])
     assert sum(scanned) == len(text)
@@ -120,8 +120,8 @@ def test_a_long_argument_is_scanned_once_and_only_previewed(monkeypatch):
 
 
 def test_a_thousand_interleaved_calls_cost_a_fixed_number_of_looks_a_record(monkeypatch):
-    looks, gather = [], watcher._CallNews.gather
-    monkeypatch.setattr(watcher._CallNews, "gather", lambda call: looks.append(1) or gather(call))
+    looks, gather = [], progress._CallNews.gather
+    monkeypatch.setattr(progress._CallNews, "gather", lambda call: looks.append(1) or gather(call))
     events = [fragment('{"a":', n, "f") for n in range(1000)]
     events += [fragment("1}", n) for n in range(1000)]
     told = news(events)

@@ -7,6 +7,7 @@ from jsonschema import Draft202012Validator
 import toolwire as library
 from tests.support import provider_replies as replies
 from tests.support.command_line import toolwire
+from toolwire import to_json
 from toolwire.library.intake import Numbering
 from toolwire_codecs.records import UnreadableError
 
@@ -48,11 +49,11 @@ def test_real_records_validate_and_bad_ones_do_not():
     numbering = Numbering("s")
     published = [
         numbering.opening(b'{"a":1}', b"[]", ["mcp"]),
-        *map(numbering.event, [b"{}", b"[DONE]", UnreadableError()]),
+        *map(numbering.event, [b"{}", b"[DONE]", UnreadableError("torn")]),
         numbering.ending("abort", lost=True),
     ]
     records = validator("record")
-    for record in (*LOG.read_bytes().splitlines(), *published):
+    for record in (*LOG.read_bytes().splitlines(), *map(to_json, published)):
         records.validate(json.loads(record))
     wrong = [{"seq": -1}, {"end": "yes"}, {"targets": ["x"]}, {"dialect": "x"}, {"stream": ""}]
     for record in [{"data": {}}, *({"stream": "s"} | fields for fields in wrong)]:

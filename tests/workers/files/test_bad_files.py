@@ -19,8 +19,8 @@ from tests.support.saved_logs import (
     sse,
     values,
 )
-from toolwire_workers.files import LogReader, LogRecord, Unreadable, json_values, read_log
-from toolwire_workers.files.records import one_by_one
+from toolwire_workers.files.logs import LogReader
+from toolwire_workers.files.records import LogValue, Unreadable
 
 EVENTS = chat_events()
 NEXT = [{"next": 1}, {"next": 2}]
@@ -31,7 +31,7 @@ def sorted_out(records):
     events, refused = [], []
     for record in records:
         try:
-            events.append(json.loads(record.value if isinstance(record, LogRecord) else ""))
+            events.append(json.loads(record.value if isinstance(record, LogValue) else ""))
         except ValueError:
             refused.append(record.line)
     return events, refused
@@ -154,7 +154,7 @@ def test_an_archive_is_named_for_what_it_is():
 
 
 def test_a_missing_file_and_a_folder_are_named(tmp_path):
-    [missing], [folder] = read_log(str(tmp_path / "none")), read_log(str(tmp_path))
+    [missing], [folder] = LogReader().read(str(tmp_path / "none")), LogReader().read(str(tmp_path))
     assert missing == Unreadable(0, "cannot be read: No such file or directory")
     assert folder == Unreadable(0, "cannot be read: Is a directory")
 
@@ -163,8 +163,8 @@ def with_peak_memory(chunks, limit):
     tracemalloc.start()
     try:
         count, refused = 0, []
-        for record in one_by_one(LogReader(limit).parse(chunks)):
-            count += isinstance(record, LogRecord)
+        for record in LogReader(limit).parse(chunks):
+            count += isinstance(record, LogValue)
             refused += problems([record])
         return count, refused, tracemalloc.get_traced_memory()[1]
     finally:
@@ -191,11 +191,10 @@ def test_a_huge_line_is_refused_without_being_held(start, filler, end):
     assert peak < 1_000_000
 
 
-def test_the_search_for_the_end_of_a_huge_item_is_given_up(monkeypatch):
-    monkeypatch.setattr(json_values, "_EXCESS_STEPS", 100)
-    for count, after in ((310, [{"b": 1}, *NEXT]), (1000, NEXT)):
+def test_the_items_after_a_huge_one_are_read():
+    for count in (310, 100_000):
         records = read('[{"a":[' + "{}," * count + '1]},{"b":1}]\n' + json_lines(NEXT), limit=900)
-        assert values(records) == after
+        assert values(records) == [{"b": 1}, *NEXT]
         assert "over the limit" in problems(records)[0][1]
 
 

@@ -15,8 +15,9 @@ from tests.support.saved_logs import (
     problems,
     read,
 )
-from toolwire_workers.files import LogRecord, read_log
-from toolwire_workers.files.recording import encode_recorded
+from toolwire_workers.files.kafka_dumps import encode_recorded
+from toolwire_workers.files.logs import LogReader
+from toolwire_workers.files.records import KafkaOrigin, LogValue
 
 SAMPLE = ROOT / "tests" / "samples" / "recorded-log-v1.jsonl"
 EVENTS = chat_events()
@@ -28,10 +29,17 @@ def kcat(event, key="k", partition=0, **more):
 
 
 def test_the_stored_sample_of_format_1_is_read_and_still_written_alike():
-    first = next(read_log(str(SAMPLE)))
-    assert (first.stream, first.seq, first.time, first.partition) == ("req-42", 0, 1767225600000, 2)
-    assert first.headers[1:] == (("opaque", b"\xff\x00"), ("empty", None))
-    again = encode_recorded("llm-events", 2, 40, first.time, b"req-42", first.headers, first.value)
+    first = next(LogReader().read(str(SAMPLE)))
+    assert (first.stream, first.seq, first.origin.time, first.origin.partition) == (
+        "req-42",
+        0,
+        1767225600000,
+        2,
+    )
+    assert first.origin.headers[1:] == [("opaque", b"\xff\x00"), ("empty", None)]
+    again = encode_recorded(
+        "llm-events", 2, 40, first.origin.time, b"req-42", first.origin.headers, first.value
+    )
     assert again == SAMPLE.read_bytes().splitlines()[0]
     [call] = toolwire("replay", SAMPLE).calls
     assert (call["stream"], call["sequenced"]) == ("req-42", True)
@@ -41,7 +49,7 @@ def test_the_stored_sample_of_format_1_is_read_and_still_written_alike():
 @given(st.binary(), st.lists(st.tuples(st.text(max_size=5), st.none() | st.binary()), max_size=3))
 def test_a_recording_keeps_every_byte(value, headers):
     [record] = read(encode_recorded("t", 1, 2, 3, b"k", headers, value))
-    assert record == LogRecord(value, 1, "k", None, 3, 1, tuple(headers), "t")
+    assert record == LogValue(value, 1, "k", None, KafkaOrigin("t", 1, 3, b"k", headers))
 
 
 def test_a_later_format_is_refused():
@@ -59,7 +67,12 @@ def test_a_later_format_is_refused():
 )
 def test_kcat_headers_name_and_number_a_record(headers):
     [record] = read(compact(kcat({"a": 1}, headers=headers)))
-    assert (record.value, record.stream, record.seq, record.time) == (b'{"a":1}', "s", 4, 1000)
+    assert (record.value, record.stream, record.seq, record.origin.time) == (
+        b'{"a":1}',
+        "s",
+        4,
+        1000,
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 from decimal import Decimal
@@ -15,7 +14,8 @@ from tests.support.saved_logs import (
     sse,
     whole_response,
 )
-from toolwire_workers.files.pick import Picker, PickError
+from toolwire_codecs.records import UnreadableError
+from toolwire_workers.files.pick import Picker
 
 STRING_CENTS = whole_response('{"cents":"5"}')
 
@@ -27,8 +27,8 @@ def replay(log, *picks):
 def test_picked_values_keep_their_bytes():
     deep = b"[" * 2000 + b"]" * 2000
     value = rb'{"n":0.10000000000000000001,"n":1E400,"s":"\ud83d","d":%b}' % deep
-    wrapped = Picker(["data=/a~1b/1/~0"]).wrap(b'{"a/b":[0,{"~":%b}]}' % value)
-    assert wrapped == b'{"data":%b}' % value
+    wrapped = Picker(["data=/a~1b/1/~0"]).read(b'{"a/b":[0,{"~":%b}]}' % value)
+    assert bytes(wrapped.data) == value
 
 
 def test_numbers_and_repeated_keys_reach_the_engine_untouched():
@@ -61,7 +61,7 @@ def test_one_event_a_record_with_numbers_times_and_an_end():
     ]
     records.append({"req": "r", "n": 5, "at": 1767225600000.5, "last": True})
     picks = ["stream=/req", "seq=/n", "ts=/at", "data=/event", "end=/last"]
-    assert json.loads(Picker(picks).wrap(compact(records[0]).encode()))["ts"] == 1767225600000
+    assert Picker(picks).read(compact(records[0]).encode()).ts == 1767225600000
     outcome = replay(json_lines(reversed(records)), *picks)
     assert (outcome.status, outcome.verdicts) == (0, [ARGUMENTS])
 
@@ -78,9 +78,9 @@ def test_one_event_a_record_with_numbers_times_and_an_end():
     ],
 )
 def test_a_record_that_cannot_be_picked_says_why(record, reason, stream):
-    with pytest.raises(PickError, match=reason) as caught:
-        Picker(["stream=/id", "data=/r/body", "seq=/n"]).wrap(record)
-    assert caught.value.stream == stream
+    with pytest.raises(UnreadableError, match=reason) as caught:
+        Picker(["stream=/id", "data=/r/body", "seq=/n"]).read(record)
+    assert caught.value.streams == ((stream,) if stream else ())
 
 
 @pytest.mark.parametrize(

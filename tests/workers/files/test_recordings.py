@@ -62,6 +62,8 @@ class Handler(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers["Content-Length"]))
         self.send_response(200)
         self.send_header("Set-Cookie", "SECRET")
+        if self.path in ("/gzip", "/deflate", "/br", "/zstd"):
+            self.send_header("Content-Encoding", self.path[1:])
         self.send_header("Content-Length", len(BODIES[self.path]))
         self.end_headers()
         self.wfile.write(BODIES[self.path])
@@ -225,3 +227,12 @@ def test_only_each_entry_of_a_har_file_has_to_fit_the_limit():
     text = har(entry({}, b"x" * 50_000), *[entry(REQUEST, STREAM)] * 20)
     outcome = toolwire("replay", "--max-record-bytes", 10_000, stdin=text)
     assert (outcome.verdicts, outcome.err.count("over the limit")) == (CENTS * 20, 1)
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "deflate", "br", "zstd"])
+@pytest.mark.parametrize("saved", ["as it came", "as text", "decoded, in base64"])
+def test_a_body_is_decompressed_by_its_header_unless_it_is_text(encoding, saved):
+    body = BODIES[f"/{encoding}"] if saved == "as it came" else STREAM
+    exchange = entry(REQUEST, body, encode=saved != "as text")
+    exchange["response"]["headers"] = [{"name": "Content-Encoding", "value": encoding}]
+    assert toolwire("replay", stdin=har(exchange)).verdicts == CENTS

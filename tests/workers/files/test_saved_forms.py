@@ -18,8 +18,8 @@ from tests.support.saved_logs import (
     sse,
     values,
 )
-from toolwire_workers.files import LogReader
-from toolwire_workers.files.records import Lines
+from toolwire_workers.files.logs import LogReader
+from toolwire_workers.files.records import LogValue, UsualLines
 
 EVENTS = chat_events()
 
@@ -67,10 +67,11 @@ def test_records_know_their_first_line():
     assert [record.line for record in read(text)] == [2, 3, 4, 6, 8, 11]
 
 
-@pytest.mark.parametrize("layout", [json_lines, sse])
-def test_usual_records_come_in_runs(layout):
-    pieces = list(LogReader().parse([layout(EVENTS * 100).encode()]))
-    assert [len(piece.values) for piece in pieces if isinstance(piece, Lines)] == [499]
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_wrapped_records_are_decoded_in_bulk(line_end):
+    text = json_lines({"stream": "s", "data": event} for event in EVENTS * 100) + "oops"
+    _, run, junk = LogReader(in_bulk=True).parse([text.replace("\n", line_end).encode()])
+    assert (type(run), run.line, len(run.records), junk.line) == (UsualLines, 2, 499, 501)
 
 
 @pytest.mark.parametrize("text", ["[DONE]", '"[DONE]"', "data: [DONE]", '["[DONE]"]', "[[DONE]]"])
@@ -103,7 +104,7 @@ def test_a_record_comes_out_before_the_next_is_read(layout):
     count = 0
     while count < 2:
         piece = next(pieces)
-        count += len(piece.values) if isinstance(piece, Lines) else hasattr(piece, "value")
+        count += isinstance(piece, LogValue)
 
 
 def test_bedrock_frames_become_the_events_that_its_sdk_gives():
@@ -122,7 +123,7 @@ def test_bedrock_frames_become_the_events_that_its_sdk_gives():
     ]
     assert values(read(data, step=5)) == [
         {"messageStart": {"role": "assistant"}},
-        {"type": "ping"},
+        {"chunk": {"bytes": inner}},
         {"throttlingException": {"message": "slow"}},
     ]
     assert problems(read(data[:-1])) == [(3, "the binary event stream is cut off")]

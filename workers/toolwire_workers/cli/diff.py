@@ -13,8 +13,8 @@ from toolwire.library.decoding import decode_envelope
 from toolwire_codecs.findings import Diagnostic, Fault, shorten
 from toolwire_codecs.json.values import Json, encode, same_value
 from toolwire_workers.errors import RunError
-from toolwire_workers.files import Unreadable, read_log
-from toolwire_workers.replay import Problem
+from toolwire_workers.files.logs import LogReader
+from toolwire_workers.files.records import LogValue, Problem, Unreadable
 
 # Stream, choice, index, and which time this is that the run has them.
 Place: TypeAlias = tuple[str, int, int, int]
@@ -43,9 +43,10 @@ class Run:
     def __iter__(self) -> Iterator[tuple[Place, bytes]]:
         times: Counter[tuple[str, int, int]] = Counter()
         envelopes = strays = 0
-        for record in read_log(self._path):
+        for record in LogReader().read(self._path):
             if isinstance(record, Unreadable):
                 self._complain(record.line, record.reason)
+            if not isinstance(record, LogValue):
                 continue
             try:
                 decode_envelope(record.value, numbers="float")

@@ -9,10 +9,11 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from toolwire.envelopes import ProgressEnvelope
 from toolwire.outputs import Emitted
-from toolwire.progress.envelope import ProgressEnvelope
 from toolwire_codecs.json.values import encode
-from toolwire_workers.replay import Problem, Result
+from toolwire_workers.files.records import Problem
+from toolwire_workers.replay import Result
 from toolwire_workers.terminal import warn
 
 _TOLD_ONE_BY_ONE = 100

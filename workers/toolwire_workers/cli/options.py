@@ -363,7 +363,7 @@ def _from_config(path: str, options: Sequence[Option]) -> dict[str, Any]:
 def _read_toml(path: str) -> dict[str, Any]:
     import tomllib
 
-    from toolwire_workers.files.documents import read_document
+    from toolwire_workers.files.opening import read_document
 
     try:
         return tomllib.loads(read_document(path).decode())

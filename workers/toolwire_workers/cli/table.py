@@ -8,9 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from toolwire.envelopes import CallEnvelope, EndEnvelope
+from toolwire.envelopes import CallEnvelope, EndEnvelope, ProgressEnvelope
 from toolwire.outputs import Emitted
-from toolwire.progress.envelope import ProgressEnvelope
 from toolwire_codecs.json.values import encode
 from toolwire_workers.terminal import escape_unencodable_output, printable
 

@@ -1,11 +1,13 @@
-"""A recorded HTTP exchange as a stream: the request's tools, the response's events, an end.
+"""HAR files and cassettes. An exchange is a stream: the request's tools, its events, an end.
 
-Only bodies and the status are looked at. Headers and URLs hold credentials, and are never read.
+Beside the bodies and the status, only `Content-Encoding` is looked at. Other headers and URLs hold
+credentials, and are never read.
 """
 
+import re
 import zlib
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
 from itertools import chain, islice
@@ -13,138 +15,172 @@ from itertools import chain, islice
 from msgspec import Struct
 
 from toolwire_codecs.dialect import Outline, is_error, outline_of
+from toolwire_codecs.framing import HEAD_BYTES, Entry, Event, Framer, Loss
+from toolwire_codecs.json.raw import JsonText, items, members, text_of, without_mark
 from toolwire_codecs.providers import detect
-from toolwire_workers.files.cursor import Cursor
-from toolwire_workers.files.encodings import as_text
-from toolwire_workers.files.records import (
-    LogRecord,
-    Notice,
-    Piece,
-    Unreadable,
-    failed_request,
-    one_by_one,
-)
-from toolwire_workers.files.text_forms import read_text
-from toolwire_workers.files.unpacking import JsonText, text_of
+from toolwire_codecs.records import events_in
+from toolwire_workers.files.opening import DamagedFileError
+from toolwire_workers.files.records import LogItem, LogValue, Notice, Unreadable, failed_request
 
 BINARY_KEY = "!!binary"
+CASSETTE_KEYS = (b'"interactions"',)
 
+_HAR_KEYS = (b'"log"', b'"entries"')
+_HAR = re.compile(
+    rb'\{\s*"log"\s*:\s*\{\s*"(?:version"\s*:\s*"1\.\d"|(?:creator|entries|pages|browser)")'
+)
+_CASSETTE = re.compile(rb'\{\s*(?:"version"\s*:[^,{}]+,\s*)?"interactions"\s*:\s*\[')
 # A response that has shown no provider event by then is something else: a page, a script.
 _PATIENCE = 100
 
 
-class Exchange(Struct):
-    line: int
-    request: bytes
+class _Body(Struct):
+    data: bytes
+    encoding: str
+
+
+class _Exchange(Struct):
+    request: _Body
     status: int
-    response: bytes
+    response: _Body
 
 
-def from_har(entry: bytes, line: int) -> Exchange:
-    fields = JsonText(entry)
-
-    def body(*path: str) -> bytes:
-        text = text_of(fields.find(*path, "text")) or b""
-        return b64decode(text) if fields.find(*path, "encoding") == b'"base64"' else text
-
-    status = _status(fields.find("response", "status"))
-    return Exchange(line, body("request", "postData"), status, body("response", "content"))
-
-
-def from_cassette(interaction: bytes, line: int) -> Exchange:
-    fields = JsonText(interaction)
-
-    def body(*paths: tuple[str, ...]) -> bytes:
-        for path in paths:
-            if (found := fields.find(*path)) is not None:
-                binary = fields.find(*path, BINARY_KEY) if found.startswith(b"{") else None
-                return b64decode(binary) if binary else text_of(found) or b""
-        return b""
-
-    # `content` and `status_code` are from older recordings of httpx.
-    request = body(("request", "body"), ("request", "parsed_body"))
-    response = body(
-        ("response", "body", "string"), ("response", "content"), ("response", "parsed_body")
-    )
-    status = fields.find("response", "status", "code") or fields.find("response", "status_code")
-    return Exchange(line, request, _status(status), response)
+def archive_keys(start: bytes) -> tuple[bytes, ...]:
+    """The keys that lead to the exchanges, if this is the start of a HAR file or a cassette."""
+    if _HAR.match(start, 0, HEAD_BYTES):
+        return _HAR_KEYS
+    return CASSETTE_KEYS if _CASSETTE.match(start, 0, HEAD_BYTES) else ()
 
 
 class Exchanges:
     """Names the exchanges of one run, so that a response recorded twice is two streams."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, as_text: Callable[[Iterable[bytes]], Iterator[bytes]]) -> None:
         self._limit = limit
+        self._as_text = as_text
         self._count = 0
 
-    def read(self, exchange: Exchange) -> Iterator[Piece]:
-        request_text = self._request_text(exchange.request)
-        request = _outline(request_text)
+    def read(self, entry: Entry) -> Iterator[LogItem]:
+        line = entry.line
+        try:
+            exchange = (_from_har if entry.keys == _HAR_KEYS else _from_cassette)(entry.text)
+        except ValueError:
+            yield Unreadable(line, "the recorded request or response is damaged")
+            return
+        request = _outline(self._whole_text(exchange.request))
         dialect = detect(request)
         # In MCP the call is the request.
-        is_mcp = dialect is not None and dialect.name == "mcp"
-        records = self._records(request_text if is_mcp else exchange.response)
-        first = list(islice(records, _PATIENCE))
-        events = [_outline(record.value) for record in first if isinstance(record, LogRecord)]
+        in_request = dialect is not None and dialect.name == "mcp"
+        frames = self._frames(exchange.request if in_request else exchange.response)
+        first = list(islice(frames, _PATIENCE))
+        texts = (text for f in first if isinstance(f, Event) for text in events_in(f.text))
+        events = [_outline(text) for text in texts if isinstance(text, bytes)]
         asks_model = _asks_model(request)
         if asks_model and exchange.status >= 400:
-            yield failed_request(exchange.line, exchange.status)
+            yield failed_request(line, exchange.status)
         if any(detect(event) or (asks_model and is_error(event)) for event in events):
-            if exchange.request and not request.fields:
-                yield Notice(exchange.line, "the request is not JSON, so its tools are not known")
-            yield from self._stream(exchange, _tools(request), chain(first, records))
+            if exchange.request.data and not request.fields:
+                yield Notice(line, "the request is not JSON, so its tools are not known")
+            yield from self._stream(exchange, line, _tools(request), chain(first, frames))
         elif asks_model and exchange.status < 300 and not any(event.fields for event in events):
             reason = "the response to this request was not saved, or is neither JSON nor SSE"
-            yield Unreadable(exchange.line, reason)
+            yield Unreadable(line, reason)
 
-    def _request_text(self, body: bytes) -> bytes:
-        cursor = Cursor(as_text([self._inflated(body)]), self._limit)
-        cursor.need(self._limit)
-        return bytes(cursor.data)
+    def _whole_text(self, body: _Body) -> bytes:
+        text = bytearray()
+        with suppress(DamagedFileError):
+            for chunk in self._as_text([_decompressed(body, self._limit)]):
+                text += chunk
+                if len(text) > self._limit:
+                    break
+        return without_mark(bytes(text))
 
-    def _records(self, body: bytes) -> Iterator[LogRecord | Unreadable]:
-        return one_by_one(read_text(Cursor(as_text([self._inflated(body)]), self._limit)))
-
-    def _inflated(self, body: bytes) -> bytes:
-        """Undo `deflate`, `zstd` or `br`. `as_text` does gzip and Bedrock's frames."""
-        if body.startswith((b"\x1f\x8b", b"\0\0")) or _is_utf8(body):
-            return body
-        with suppress(zlib.error):
-            return zlib.decompressobj().decompress(body, self._limit)
-        import cramjam
-
-        codec = cramjam.zstd if body.startswith(b"\x28\xb5\x2f\xfd") else cramjam.brotli
-        room = bytearray(min(self._limit, 1000 * len(body)))
-        with suppress(cramjam.DecompressionError):
-            return bytes(room[: codec.decompress_into(body, room)])
-        return body
+    def _frames(self, body: _Body) -> Iterator[Event | Loss]:
+        framer, damage = Framer(self._limit), []
+        try:
+            for chunk in self._as_text([_decompressed(body, self._limit)]):
+                yield from (f for f in framer.feed(chunk) if isinstance(f, Event | Loss))
+        except DamagedFileError as error:
+            damage = [Loss(0, str(error))]
+        yield from (f for f in framer.close() + damage if isinstance(f, Event | Loss))
 
     def _stream(
-        self, exchange: Exchange, tools: bytes | None, records: Iterator[LogRecord | Unreadable]
-    ) -> Iterator[Piece]:
+        self, exchange: _Exchange, line: int, tools: bytes | None, frames: Iterator[Event | Loss]
+    ) -> Iterator[LogItem]:
         self._count += 1
-        digest = blake2b(exchange.request + exchange.response, digest_size=6).hexdigest()
+        digest = blake2b(exchange.request.data + exchange.response.data, digest_size=6).hexdigest()
         name = f"http-{self._count}-{digest}"
         if tools:
-            value = b'{"stream":"%b","tools":%b}' % (name.encode(), tools)
-            yield LogRecord(value, exchange.line, name)
-        for record in records:
-            record.line, record.stream = exchange.line, name
-            yield record
-        yield LogRecord(b'{"stream":"%b","end":true}' % name.encode(), exchange.line, name)
+            yield LogValue(b'{"stream":"%b","tools":%b}' % (name.encode(), tools), line, name)
+        for frame in frames:
+            if isinstance(frame, Event):
+                yield LogValue(frame.text, line, name)
+            else:
+                yield Unreadable(line, frame.reason, (name,), own_only=True)
+        yield LogValue(b'{"stream":"%b","end":true}' % name.encode(), line, name)
+
+
+def _from_har(entry: bytes) -> _Exchange:
+    fields = JsonText(entry)
+
+    def body(side: str, key: str) -> _Body:
+        data = text_of(fields.find(side, key, "text")) or b""
+        is_base64 = fields.find(side, key, "encoding") == b'"base64"'
+        return _Body(b64decode(data) if is_base64 else data, _content_encoding(fields, side))
+
+    status = _status(fields.find("response", "status"))
+    return _Exchange(body("request", "postData"), status, body("response", "content"))
+
+
+def _from_cassette(interaction: bytes) -> _Exchange:
+    fields = JsonText(interaction)
+
+    def body(side: str, *paths: tuple[str, ...]) -> _Body:
+        for path in paths:
+            if (found := fields.find(side, *path)) is not None:
+                binary = fields.find(side, *path, BINARY_KEY) if found.startswith(b"{") else None
+                data = b64decode(binary) if binary else text_of(found) or b""
+                return _Body(data, _content_encoding(fields, side))
+        return _Body(b"", "")
+
+    # `content` and `status_code` are from older recordings of httpx.
+    request = body("request", ("body",), ("parsed_body",))
+    response = body("response", ("body", "string"), ("content",), ("parsed_body",))
+    status = fields.find("response", "status", "code") or fields.find("response", "status_code")
+    return _Exchange(request, _status(status), response)
+
+
+def _content_encoding(fields: JsonText, side: str) -> str:
+    """HAR lists its headers. A cassette maps each name to a value, or to a list of them."""
+    headers = fields.find(side, "headers") or b""
+    pairs: list[tuple[bytes | None, bytes | None]] = []
+    if headers.startswith(b"{"):
+        pairs = [(name.encode(errors="replace"), bytes(v)) for name, v in members(headers).items()]
+    elif headers.startswith(b"["):
+        listed = (members(header) for header in items(headers) if bytes(header).startswith(b"{"))
+        pairs = [(text_of(header.get("name")), text_of(header.get("value"))) for header in listed]
+    values = (value for name, value in pairs if (name or b"").lower() == b"content-encoding")
+    return (next(values, None) or b"").strip(b'[]" \t\r\n').decode(errors="replace").lower()
+
+
+def _decompressed(body: _Body, limit: int) -> bytes:
+    """A body that was saved as text is decoded already. gzip is undone as in any file."""
+    with suppress(UnicodeDecodeError):
+        return body.data.decode().encode()
+    import cramjam
+
+    with suppress(zlib.error, cramjam.DecompressionError):
+        if body.encoding == "deflate":
+            return zlib.decompressobj().decompress(body.data, limit)
+        if codec := {"br": cramjam.brotli, "zstd": cramjam.zstd}.get(body.encoding):
+            room = bytearray(min(limit, 1000 * len(body.data)))
+            return bytes(room[: codec.decompress_into(body.data, room)])
+    return body.data
 
 
 def _status(text: bytes | None) -> int:
     digits = (text or b"").strip(b'"')
     return int(digits) if digits.isdigit() and len(digits) == 3 else 200
-
-
-def _is_utf8(body: bytes) -> bool:
-    try:
-        body.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
 
 
 def _outline(text: bytes) -> Outline:

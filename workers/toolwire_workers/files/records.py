@@ -1,51 +1,59 @@
 """What reading a log gives."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from toolwire_codecs.records import Record
 
 MAX_RECORD_BYTES = 32 * 1024 * 1024
 
-Headers: TypeAlias = tuple[tuple[str, bytes | None], ...]
+
+class KafkaOrigin(Struct, frozen=True):
+    """What a Kafka dump says of a record beside its value."""
+
+    topic: str
+    partition: int
+    time: int | None
+    key: bytes | None
+    headers: Sequence[tuple[str, bytes | None]]
 
 
-class LogRecord(Struct):
-    """One record for the engine. All after `line` is known only to some forms of log."""
+class LogValue(Struct):
+    """One record, not yet decoded. A dump or a recorded exchange may name and number it."""
 
     value: bytes
     line: int
     stream: str | None = None
     seq: int | None = None
-    time: int | None = None
-    partition: int | None = None
-    headers: Headers = ()
-    topic: str | None = None
-    key: bytes | UnsetType | None = UNSET  # a Kafka record's key, unless that is `stream`
+    origin: KafkaOrigin | None = None
 
-    def unreadable(self, reason: str) -> "Unreadable":
-        return Unreadable(self.line, reason, self.stream, self.time, self.partition, self.topic)
+
+class UsualLines(Struct):
+    """Named, wrapped records, one a line from `line` on, that were decoded together."""
+
+    line: int
+    records: "list[Record]"
+    sizes: list[int]
 
 
 class Unreadable(Struct):
-    """Input that gave no record. Line 0 stands for the whole file. `reason` never quotes it."""
+    """Input that gave no record. Line 0 stands for the whole file. `reason` never quotes it.
+
+    `streams` have lost an event. Unless `own_only`, so may any other stream.
+    """
 
     line: int
     reason: str
-    stream: str | None = None
-    time: int | None = None
-    partition: int | None = None
-    topic: str | None = None
+    streams: tuple[str, ...] = ()
+    own_only: bool = False
+    origin: KafkaOrigin | None = None
+    value: bytes | None = None
 
 
-class Lines(Struct):
-    """A run of records, one a line, that need nothing more than their bytes and line numbers."""
-
-    numbers: Sequence[int]
-    values: list[bytes]
-
-
-class HttpResponse(Struct):
+class NextResponse(Struct):
     """An HTTP response starts here, so the one before it is over."""
 
 
@@ -56,21 +64,23 @@ class Notice(Struct):
     text: str
 
 
-Piece: TypeAlias = Lines | LogRecord | Unreadable | HttpResponse | Notice
+class Problem(Struct):
+    """Something to tell the user about the input. Line 0 stands for the whole file."""
+
+    path: str
+    line: int
+    reason: str
+    is_error: bool = True  # some input was unreadable, so the exit status is 1
+    last_line: int = 0  # where the same holds for every line from `line` to this one
+
+    def __str__(self) -> str:
+        name = "<stdin>" if self.path == "-" else self.path
+        lines = f"{self.line}-{self.last_line}" if self.last_line > self.line else self.line
+        return f"{name}:{lines}: {self.reason}" if self.line else f"{name}: {self.reason}"
 
 
-def one_by_one(pieces: Iterable[Piece]) -> Iterator[LogRecord | Unreadable]:
-    for piece in pieces:
-        if isinstance(piece, Lines):
-            for line, value in zip(piece.numbers, piece.values, strict=True):
-                yield LogRecord(value.removesuffix(b"\n"), line)
-        elif isinstance(piece, LogRecord | Unreadable):
-            yield piece
+LogItem: TypeAlias = UsualLines | LogValue | Unreadable | NextResponse | Notice
 
 
 def failed_request(line: int, status: int) -> Notice:
     return Notice(line, f"the server answered with status {status}")
-
-
-def too_long(line: int, limit: int) -> Unreadable:
-    return Unreadable(line, f"the record is over the limit of {limit:,} bytes (max_record_bytes)")

@@ -4,15 +4,16 @@ Only YAML's parser is used. No tag is ever constructed, and numbers stay as they
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import yaml
 
-from toolwire_workers.files.cursor import Cursor
-from toolwire_workers.files.exchanges import BINARY_KEY
-from toolwire_workers.files.records import LogRecord, Unreadable, too_long
+from toolwire_codecs.framing import Entry, Loss, too_long
+from toolwire_workers.files.exchanges import BINARY_KEY, CASSETTE_KEYS
+from toolwire_workers.files.opening import ChunkFile
 
 _JSON_LITERAL = re.compile(r"null|true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _MAX_DEPTH = 300
@@ -22,47 +23,41 @@ class _TooLongError(Exception):
     pass
 
 
-def read_interactions(cursor: Cursor) -> Iterator[LogRecord | Unreadable]:
-    """Read the rest of the text as a cassette."""
-    first_line = cursor.line
-    source = _Source(cursor)
+def read_interactions(chunks: Iterator[bytes], limit: int) -> Iterator[Entry | Loss]:
+    """Read all of the text as a cassette."""
+    source = _Source(chunks, limit)
     events: Iterator[Any] = yaml.parse(source, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    speller = _Speller(cursor.limit)
-    line, depth, key = first_line, 0, ""
+    speller = _Speller(limit)
+    line, depth, key = 1, 0, ""
     try:
         for event in events:
-            line = first_line + event.start_mark.line
-            source.allowance = cursor.limit
+            line = 1 + event.start_mark.line
+            source.allowance = limit
             if isinstance(event, yaml.MappingStartEvent) and depth == 2 and key == "interactions":
-                yield LogRecord(speller.spell(event, events), line)
+                yield Entry(line, speller.spell(event, events), CASSETTE_KEYS)
             elif isinstance(event, yaml.ScalarEvent) and depth == 1:
                 key = event.value
             elif (depth := depth + _depth_change(event)) > _MAX_DEPTH:
                 raise yaml.YAMLError
     except _TooLongError:
-        yield too_long(line, cursor.limit)
+        yield Loss(line, too_long(limit))
     except yaml.YAMLError:
-        yield Unreadable(line, "the cassette's YAML is cut off or damaged from here on")
-    while source.read_on():
-        pass
+        yield Loss(line, "the cassette's YAML is cut off or damaged from here on")
+    deque(chunks, maxlen=0)  # what follows the damage is no log of another form
 
 
 class _Source:
-    """The cursor as a file. `allowance` bounds how much the parser can be holding."""
+    """`allowance` bounds how much the parser can be holding."""
 
-    def __init__(self, cursor: Cursor) -> None:
-        self._cursor = cursor
-        self.allowance = cursor.limit
+    def __init__(self, chunks: Iterator[bytes], allowance: int) -> None:
+        self._file = ChunkFile(chunks)
+        self.allowance = allowance
 
     def read(self, size: int = -1, /) -> bytes:
         if self.allowance < -2 * size:
             raise _TooLongError
-        self.allowance -= len(text := self.read_on(size))
+        self.allowance -= len(text := self._file.read(size) or b"")
         return text
-
-    def read_on(self, size: int = 1 << 16) -> bytes:
-        self._cursor.need(size)
-        return self._cursor.take(min(size, len(self._cursor.data)))
 
 
 class _Speller:

@@ -5,10 +5,10 @@ from contextlib import aclosing, closing
 from types import TracebackType
 from typing import Any, Generic, Literal, Self, TypeVar
 
-from toolwire.library.framing import Event
 from toolwire.library.intake import Intake, Numbering
 from toolwire.library.sources import async_pull, pull
-from toolwire_codecs.records import UnreadableError
+from toolwire_codecs.json.values import encode
+from toolwire_codecs.records import EventText, Record, UnreadableError
 from toolwire_workers.gateway.backlog import Backlog, LossCounter
 
 T = TypeVar("T")
@@ -20,14 +20,14 @@ class OpenStream:
     As a context manager, it ends with the block, and aborts if the block raises.
     """
 
-    def __init__(self, backlog: Backlog, numbering: Numbering, opening: bytes) -> None:
+    def __init__(self, backlog: Backlog, numbering: Numbering, opening: Record) -> None:
         self.id = numbering.stream
         self._backlog, self._numbering = backlog, numbering
         self._key = self.id.encode()
         self._intake = Intake()
         self._losses = LossCounter()
         self._over = False
-        backlog.add(self._key, opening, self._losses)
+        backlog.add(self._key, encode(opening), self._losses)
 
     @property
     def lost(self) -> int:
@@ -58,10 +58,10 @@ class OpenStream:
             self.abort()
         self.end()
 
-    def _publish(self, events: list[Event]) -> None:
+    def _publish(self, events: list[EventText]) -> None:
         for event in events:
             # A record that is dropped keeps its number, and the gap tells the worker.
-            record = self._numbering.event(event)
+            record = encode(self._numbering.event(event))
             if isinstance(event, UnreadableError):
                 self._backlog.count_loss(self._losses)
                 self._backlog.add(self._key, record, LossCounter())
@@ -70,7 +70,7 @@ class OpenStream:
 
     def _finish(self, end: Literal[True, "abort"]) -> None:
         self._over = True
-        record = self._numbering.ending(end, lost=self.lost > 0)
+        record = encode(self._numbering.ending(end, lost=self.lost > 0))
         self._backlog.add(self._key, record, self._losses, last=True)
 
 

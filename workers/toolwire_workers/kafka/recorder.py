@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Callable
 
 from msgspec import Struct
 
+from toolwire_codecs.records import UnreadableError, salvage_stream
 from toolwire_workers.errors import RefusedError
-from toolwire_workers.files.recording import encode_recorded
+from toolwire_workers.files.kafka_dumps import encode_recorded
 from toolwire_workers.kafka.client import EARLIEST, LATEST, Cluster, Fetcher, connect_patiently
-from toolwire_workers.kafka.naming import stream_of
 from toolwire_workers.kafka.options import KafkaOptions
-from toolwire_workers.kafka.records import KafkaRecord
+from toolwire_workers.kafka.records import KafkaRecord, labels_of
 from toolwire_workers.terminal import warn
 
 
@@ -25,10 +25,7 @@ class Selection(Struct, frozen=True):
         return (
             (self.since is None or record.timestamp >= self.since)
             and (self.until is None or record.timestamp < self.until)
-            and (
-                self.stream is None
-                or stream_of(record.value, record.key, record.headers) == self.stream
-            )
+            and (self.stream is None or _stream_of(record) == self.stream)
         )
 
 
@@ -72,3 +69,10 @@ async def _read(
             )
         yield [r for r in fetched.records if r.offset < end and selection.holds(r)]
         offset = fetched.next
+
+
+def _stream_of(record: KafkaRecord) -> str | None:
+    try:
+        return salvage_stream(record.value or b"") or labels_of(record.key, record.headers)[0]
+    except UnreadableError as error:
+        return next(iter(error.streams), None)

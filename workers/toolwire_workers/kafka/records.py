@@ -5,12 +5,16 @@ from typing import Protocol, TypeAlias
 
 from msgspec import Struct
 
+from toolwire_codecs.records import UnreadableError
+
 Header: TypeAlias = tuple[str, bytes | None]
 
 # Upper bounds on what Kafka's format adds: a batch's header and a record's varints; a header's.
 RECORD_OVERHEAD = 100
 HEADER_OVERHEAD = 10
 
+STREAM_HEADER = "toolwire-stream"
+SEQ_HEADER = "toolwire-seq"
 # Marks a dead letter that was cut to fit, and holds its size before that.
 SHORTENED_HEADER = "toolwire-shortened"
 SOURCE_TOPIC_HEADER = "toolwire-source-topic"
@@ -48,6 +52,19 @@ class Outgoing(Struct):
     value: bytes | None
     headers: list[Header]
     partition: int | None = None
+
+
+def labels_of(key: bytes | None, headers: Sequence[Header]) -> tuple[str | None, int | None]:
+    """The stream and the `seq` of a record whose value gives none. Raises `UnreadableError`."""
+    if not headers:
+        return key.decode("utf-8", "backslashreplace") if key else None, None
+    named = dict(headers)
+    stream, _ = labels_of(named.get(STREAM_HEADER) or key, ())
+    if (number := named.get(SEQ_HEADER)) is None:
+        return stream, None
+    if not number.isdigit() or len(number) > 18:
+        raise UnreadableError(f"the header {SEQ_HEADER} is not a whole number", stream)
+    return stream, int(number)
 
 
 def headers_size(headers: Sequence[Header]) -> int:

@@ -16,7 +16,7 @@ from typing import Protocol
 
 from msgspec import Struct, structs
 
-from toolwire.outputs import DeadLetter, Emitted, Opened
+from toolwire.outputs import DeadLetter, Emitted, Ended, Opened
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.errors import BrokerError, RefusedError
 from toolwire_workers.kafka.records import Fetched, Header, Outgoing
@@ -211,7 +211,7 @@ class Partition:
                     self._passed[output.stream] = builder.passed_headers(headers)
             elif isinstance(output, DeadLetter):
                 outbox.add_dead_letter(output, builder.dead_letter(output, now))
-            else:
+            elif isinstance(output, Ended):
                 outbox.add_row(EndedRow(output.stream, output.clock))
                 self._passed.pop(output.stream, None)
 

@@ -8,11 +8,10 @@ from msgspec import Raw, Struct
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.dialect import (
     ABSENT,
-    Blocks,
+    BlockReader,
     Dialect,
     Outcome,
     Outline,
-    Reader,
     Sink,
     value_text,
 )
@@ -36,9 +35,8 @@ _EVENTS = frozenset(
 _PROVIDER_RUN = ("server_tool_use", "mcp_tool_use")
 
 
-class _Delta(Struct, frozen=True, gc=False):
+class _Delta(Struct, gc=False):
     partial_json: str | None = None
-    text: str | None = None
     stop_reason: str | None = None
 
 
@@ -68,9 +66,8 @@ class _Event(Struct, gc=False):
     incomplete: bool | None = None
 
 
-class _BlockDelta(Struct, frozen=True, gc=False):
+class _BlockDelta(_Event, kw_only=True):
     type: Literal["content_block_delta"]
-    index: int
     delta: _Delta
 
 
@@ -78,37 +75,32 @@ _EVENT = msgspec.json.Decoder(_Event)
 _MESSAGE = msgspec.json.Decoder(_Message)
 
 
-class AnthropicReader(Reader):
-    plain = msgspec.json.Decoder(_BlockDelta)
+class AnthropicReader(BlockReader):
+    delta_decoder = msgspec.json.Decoder(_BlockDelta)
 
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
-        self._choice = sink.choice(0)
-        self._blocks = Blocks(self._choice)
         self._drafts: dict[Draft, None] = {}
 
-    def skim(self, event: _BlockDelta) -> bool:
-        text, draft = event.delta.partial_json, self._blocks.calls.get(event.index)
+    def read_delta(self, event: _BlockDelta) -> bool:
+        text, draft = event.delta.partial_json, self.calls.get(event.index)
         if text is None or draft is None:
             return text is None and draft is None
         draft.arguments.feed(text)
         return True
-
-    def close(self) -> None:
-        self._blocks.close()
 
     def read(self, event: bytes | Raw) -> bool:
         head = decode_tolerantly(_EVENT, event)
         match head.type:
             case "content_block_delta":
                 if head.delta is None or head.delta.partial_json is None:
-                    self._blocks.pass_over(head.index)
+                    self.pass_over(head.index)
                 elif head.delta.partial_json:
-                    self._blocks.append(head.index, head.delta.partial_json)
+                    self.append(head.index, head.delta.partial_json)
             case "content_block_start":
                 self._start_block(head.index, head.content_block or _Block())
             case "content_block_stop":
-                if (draft := self._blocks.stop(head.index)) and head.incomplete:
+                if (draft := self.stop(head.index)) and head.incomplete:
                     draft.void = "the provider marked its block incomplete"
             case "message_delta":
                 self._finish(head.delta.stop_reason if head.delta else None)
@@ -129,12 +121,12 @@ class AnthropicReader(Reader):
         if isinstance(message.content, list):
             for index, block in enumerate(message.content):
                 self._start_block(index, block, whole=True)
-                self._blocks.stop(index)
+                self.stop(index)
         self._finish(message.stop_reason)
 
     def _start_block(self, index: int | None, block: _Block, *, whole: bool = False) -> None:
         if block.type in _PROVIDER_RUN or (block.id or "").startswith("srvtoolu_"):
-            self._blocks.start_provider_run(index)
+            self.start_provider_run(index)
         elif block.type.endswith("tool_use") or (block.id and block.name and block.input):
             self._start_call(index, block, whole=whole)
         elif block.type == "fallback":
@@ -145,7 +137,7 @@ class AnthropicReader(Reader):
                 draft.dropped |= draft.id == block.tool_use_id  # the provider ran it
 
     def _start_call(self, index: int | None, block: _Block, *, whole: bool) -> None:
-        draft = self._blocks.start_call(index, block.id or "", block.name or "")
+        draft = self.start_call(index, block.id or "", block.name or "")
         self._drafts[draft] = None
         if block.type != "tool_use":
             draft.refuse_kind(block.type)
@@ -159,7 +151,7 @@ class AnthropicReader(Reader):
 
     def _finish(self, reason: str | None) -> None:
         if reason:
-            self._choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason)
+            self.choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason)
 
 
 def _recognizes(outline: Outline) -> bool:

@@ -1,19 +1,18 @@
-"""Amazon Bedrock Converse and ConverseStream, with each event as a single-key object."""
+"""Amazon Bedrock: Converse, whose events are single-key objects, and InvokeModel's chunks."""
+
+import re
+from base64 import b64decode
 
 import msgspec
 from msgspec import Raw, Struct
 
 from toolwire_codecs.dialect import (
     ABSENT,
-    Blocks,
+    BlockReader,
     Dialect,
     Outcome,
     Outline,
-    Reader,
-    Sink,
     argument_text,
-    describe_error,
-    outline_of,
     value_text,
 )
 from toolwire_codecs.json.raw import decode_tolerantly
@@ -72,25 +71,29 @@ class _Event(Struct, gc=False, rename="camel"):
     stop_reason: str | None = None
 
 
+class _Chunk(Struct, gc=False):
+    """As boto3 gives it, or the bare payload of its frame."""
+
+    chunk: "_Chunk | None" = None
+    bytes: str | None = None
+
+
 _EVENT = msgspec.json.Decoder(_Event)
+_CHUNK = msgspec.json.Decoder(_Chunk)
+_CHUNK_START = re.compile(rb'\{\s*"(?:chunk|bytes)"')
 
 
-class BedrockReader(Reader):
-    def __init__(self, sink: Sink) -> None:
-        super().__init__(sink)
-        self._choice = sink.choice(0)
-        self._blocks = Blocks(self._choice)
-
+class BedrockReader(BlockReader):
     def read(self, event: bytes | Raw) -> bool:
         head = decode_tolerantly(_EVENT, event)
         if block := head.content_block_delta:
             if block.delta and (use := block.delta.tool_use) and (text := argument_text(use.input)):
-                self._blocks.append(block.content_block_index, text)
+                self.append(block.content_block_index, text)
         elif block := head.content_block_start:
             if block.start and block.start.tool_use:
                 self._start(block.content_block_index, block.start.tool_use)
         elif block := head.content_block_stop:
-            self._blocks.stop(block.content_block_index)
+            self.stop(block.content_block_index)
         elif head.message_start:
             self.sink.identify(None, None, opens=True)
         elif head.message_stop:
@@ -101,18 +104,15 @@ class BedrockReader(Reader):
                 if part.tool_use:
                     self._start(index, part.tool_use)
             self._finish(head.stop_reason)
-        elif _is_exception(outline_of(event)):
-            self.sink.fail(Outcome.ERROR, describe_error(event))
-            self.sink.terminate()
         else:
             return False
         return True
 
     def _start(self, index: int | None, use: _ToolUse) -> None:
         if use.type == "server_tool_use":
-            self._blocks.start_provider_run(index)
+            self.start_provider_run(index)
             return
-        draft = self._blocks.start_call(index, use.tool_use_id or "", use.name or "")
+        draft = self.start_call(index, use.tool_use_id or "", use.name or "")
         if use.type and use.type != "tool_use":
             draft.refuse_kind(use.type)
         if use.input and bytes(use.input) not in (b'""', b"null"):
@@ -121,17 +121,28 @@ class BedrockReader(Reader):
     def _finish(self, reason: str | None) -> None:
         if reason:
             other = Outcome.ERROR if reason.startswith("malformed") else Outcome.UNKNOWN
-            self._choice.finish(_OUTCOMES.get(reason, other), reason)
+            self.choice.finish(_OUTCOMES.get(reason, other), reason)
         self.sink.terminate()
-
-
-def _is_exception(outline: Outline) -> bool:
-    return any(key.endswith("Exception") for key in outline.fields)
 
 
 def _recognizes(outline: Outline) -> bool:
     keys = outline.fields.keys()
-    return not keys.isdisjoint(_KEYS) or keys >= {"output", "stopReason"} or _is_exception(outline)
+    return not keys.isdisjoint(_KEYS) or keys >= {"output", "stopReason"}
 
 
-DIALECT = Dialect("bedrock-converse", _recognizes, BedrockReader)
+def _unwrap(event: bytes) -> bytes | None:
+    """InvokeModel streams the model's own events, as `{"chunk": {"bytes": BASE64}}`."""
+    if not _CHUNK_START.match(event):
+        return None
+    try:
+        chunk = decode_tolerantly(_CHUNK, event)
+    except msgspec.ValidationError:
+        return None
+    text = (chunk.chunk or chunk).bytes
+    if text is None:
+        return None
+    # Those who log boto3's events often decode the bytes first.
+    return text.encode() if text.startswith("{") else b64decode(text, validate=True)
+
+
+DIALECT = Dialect("bedrock-converse", _recognizes, BedrockReader, unwrap=_unwrap)

@@ -5,12 +5,10 @@ from msgspec import Raw, Struct
 
 from toolwire_codecs.dialect import (
     ABSENT,
-    Blocks,
+    BlockReader,
     Dialect,
     Outcome,
     Outline,
-    Reader,
-    Sink,
     argument_text,
     describe_error,
     holds_something,
@@ -67,12 +65,7 @@ class _Event(Struct, gc=False):
 _EVENT = msgspec.json.Decoder(_Event)
 
 
-class CohereReader(Reader):
-    def __init__(self, sink: Sink) -> None:
-        super().__init__(sink)
-        self._choice = sink.choice(0)
-        self._blocks = Blocks(self._choice)
-
+class CohereReader(BlockReader):
     def read(self, event: bytes | Raw) -> bool:
         head = decode_tolerantly(_EVENT, event)
         delta = head.delta or _Delta()
@@ -80,12 +73,12 @@ class CohereReader(Reader):
             case "tool-call-delta":
                 for call in _calls(delta.message):
                     if call.function and (text := argument_text(call.function.arguments)):
-                        self._blocks.append(head.index, text)
+                        self.append(head.index, text)
             case "tool-call-start":
                 for call in _calls(delta.message):
                     self._start(head.index, call)
             case "tool-call-end":
-                self._blocks.stop(head.index)
+                self.stop(head.index)
             case "message-start":
                 self.sink.identify(None, head.id, opens=True)
             case "message-end":
@@ -103,12 +96,12 @@ class CohereReader(Reader):
 
     def _start(self, index: int | None, call: _Call) -> None:
         function = call.function or _Function()
-        draft = self._blocks.start_call(index, call.id or "", function.name or "")
+        draft = self.start_call(index, call.id or "", function.name or "")
         draft.arguments.feed(argument_text(function.arguments))
 
     def _finish(self, reason: str | None) -> None:
         if reason:
-            self._choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason)
+            self.choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason)
         self.sink.terminate()
 
 

@@ -11,7 +11,7 @@ from toolwire_codecs.calls import Draft, truncated
 from toolwire_codecs.dialect import ABSENT, argument_text, value_text
 from toolwire_codecs.findings import Fault, encodable
 from toolwire_codecs.json.arguments import join_pieces
-from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.json.raw import members
 from toolwire_codecs.json.values import decode, too_deep
 
 _STEP = re.compile(
@@ -20,7 +20,6 @@ _STEP = re.compile(
 )
 _QUOTING = re.compile(r'\\.|"', re.DOTALL)
 _NODE_OVERHEAD = 100
-_MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 
 
 class PartialArg(Struct, gc=False, rename="camel"):
@@ -62,7 +61,7 @@ class PartialArguments:
         if isinstance(whole, Fault):
             self.draft.fault = self.draft.fault or whole
             return
-        for key, value in decode_tolerantly(_MEMBERS, args).items():
+        for key, value in members(args).items():
             self._place([key], value_text(value))
 
     def add(self, piece: PartialArg) -> None:
@@ -173,8 +172,8 @@ def _as_json_escape(match: re.Match[str]) -> str:
 
 def _write(node: Any) -> str:
     if isinstance(node, dict):
-        members = [f"{json.dumps(key, ensure_ascii=False)}:{_write(node[key])}" for key in node]
-        return "{" + ",".join(members) + "}"
+        pairs = [f"{json.dumps(key, ensure_ascii=False)}:{_write(node[key])}" for key in node]
+        return "{" + ",".join(pairs) + "}"
     if isinstance(node, list):
         return "[" + ",".join(map(_write, node)) + "]"
     if isinstance(node, _Text):

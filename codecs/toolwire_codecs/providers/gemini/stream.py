@@ -25,7 +25,7 @@ from toolwire_codecs.json.values import decode
 from toolwire_codecs.providers.gemini.partial_arguments import PartialArg, PartialArguments
 
 
-class Call(Struct, gc=False, rename="camel"):
+class _FunctionCall(Struct, gc=False, rename="camel"):
     name: str | None = None
     id: str | None = None
     args: Raw = ABSENT
@@ -35,19 +35,19 @@ class Call(Struct, gc=False, rename="camel"):
     snake_will_continue: bool | None = msgspec.field(default=None, name="will_continue")
 
 
-class Part(Struct, gc=False, rename="camel"):
-    function_call: Call | None = None
+class _Part(Struct, gc=False, rename="camel"):
+    function_call: _FunctionCall | None = None
     thought_signature: Raw = ABSENT
     text: Raw = ABSENT
-    snake_call: Call | None = msgspec.field(default=None, name="function_call")
+    snake_call: _FunctionCall | None = msgspec.field(default=None, name="function_call")
     snake_signature: Raw = msgspec.field(default=ABSENT, name="thought_signature")
 
 
 class _Content(Struct, gc=False):
-    parts: list[Part] | None = None
+    parts: list[_Part] | None = None
 
 
-class Candidate(Struct, gc=False, rename="camel"):
+class _Candidate(Struct, gc=False, rename="camel"):
     content: _Content | None = None
     index: int | None = None
     finish_reason: str | int | None = None
@@ -59,41 +59,41 @@ class _Feedback(Struct, gc=False, rename="camel"):
     snake_reason: str | int | None = msgspec.field(default=None, name="block_reason")
 
 
-class Chunk(Struct, gc=False, rename="camel"):
-    candidates: list[Candidate] | None = None
+class _Chunk(Struct, gc=False, rename="camel"):
+    candidates: list[_Candidate] | None = None
     prompt_feedback: _Feedback | None = None
     snake_feedback: _Feedback | None = msgspec.field(default=None, name="prompt_feedback")
     error: Raw = ABSENT
 
 
-class Head(Struct, gc=False, rename="camel"):
+class _Head(Struct, gc=False, rename="camel"):
     response_id: str | None = None
     model_version: str | None = None
     snake_id: str | None = msgspec.field(default=None, name="response_id")
     snake_model: str | None = msgspec.field(default=None, name="model_version")
 
 
-class _TextPart(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
+class _TextPart(Struct, gc=False, forbid_unknown_fields=True):
     text: str
     thought: bool = False
 
 
-class _TextContent(Struct, frozen=True, gc=False):
+class _TextContent(Struct, gc=False):
     parts: tuple[_TextPart]
 
 
-class _TextCandidate(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
+class _TextCandidate(Struct, gc=False, forbid_unknown_fields=True):
     content: _TextContent
     index: Literal[0] = 0
 
 
-class TextChunk(Struct, frozen=True, gc=False, rename="camel"):
+class _TextChunk(_Chunk, kw_only=True):
     """Text and nothing else. No other chunk decodes as this."""
 
-    candidates: tuple[_TextCandidate]
+    candidates: tuple[_TextCandidate]  # type: ignore[assignment]
     prompt_feedback: None = None
     snake_feedback: None = msgspec.field(default=None, name="prompt_feedback")
-    error: None = None
+    error: None = None  # type: ignore[assignment]
 
 
 _FILTERS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED", "SPII", "ARMOR")
@@ -103,19 +103,19 @@ _EMPTY = blake2b(b"{}").digest()
 _STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
 
 
-_CHUNK = msgspec.json.Decoder(Chunk)
-_HEAD = msgspec.json.Decoder(Head)
+_CHUNK = msgspec.json.Decoder(_Chunk)
+_HEAD = msgspec.json.Decoder(_Head)
 
 
 class GeminiReader(Reader):
-    plain = msgspec.json.Decoder(TextChunk)
+    delta_decoder = msgspec.json.Decoder(_TextChunk)
 
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         self._candidates: dict[int, _CandidateCalls] = {}
         self._response_id: str | None = None
 
-    def skim(self, event: TextChunk) -> bool:
+    def read_delta(self, event: _TextChunk) -> bool:
         first = self._candidates.get(0)
         return first is not None and not first.choice.drafts
 
@@ -153,7 +153,7 @@ class GeminiReader(Reader):
             self._response_id = response_id
             self.sink.identify(head.model_version or head.snake_model, response_id, opens=opens)
 
-    def _read_candidate(self, number: int, candidate: Candidate) -> None:
+    def _read_candidate(self, number: int, candidate: _Candidate) -> None:
         calls = self._candidates.get(number)
         if calls is None:
             calls = self._candidates[number] = _CandidateCalls(self.sink.choice(number))
@@ -177,7 +177,7 @@ class _CandidateCalls:
         self._last_partial: Draft | None = None
         self._by_id: dict[tuple[str, str], dict[object, Draft]] = {}
 
-    def read(self, call: Call, signature: Raw) -> None:
+    def read(self, call: _FunctionCall, signature: Raw) -> None:
         pieces = call.partial_args or call.snake_partial_args or []
         goes_on = bool(call.will_continue or call.snake_will_continue)
         has_args = bool(call.args) and bytes(call.args) != b"null"
@@ -208,7 +208,7 @@ class _CandidateCalls:
             partial.flush()
             partial.draft.fault = partial.draft.fault or truncated("its closing part never came")
 
-    def _open(self, call: Call, *, continues: bool) -> Draft:
+    def _open(self, call: _FunctionCall, *, continues: bool) -> Draft:
         draft = self.choice.open_call(call.id or "", call.name or "")
         if self._partial and continues and self._partial.draft.name == call.name:
             for doubtful in (self._partial.draft, draft):
@@ -244,12 +244,12 @@ def _identity(draft: Draft) -> object:
     return draft if isinstance(decoded, Fault) else blake2b(_encode_sorted(decoded.value)).digest()
 
 
-def _signature(part: Part) -> Raw:
+def _signature(part: _Part) -> Raw:
     # The SDK dumps signatures as URL-safe base64; the provider sent the standard kind.
     return part.thought_signature or Raw(bytes(part.snake_signature).translate(_STANDARD_BASE64))
 
 
-def _has_content(candidate: Candidate) -> bool:
+def _has_content(candidate: _Candidate) -> bool:
     parts = (candidate.content and candidate.content.parts) or ()
     return any(
         part.function_call or part.snake_call or holds_something(part.text) for part in parts

@@ -23,94 +23,94 @@ from toolwire_codecs.json.raw import decode_tolerantly
 A = TypeVar("A")
 
 
-class Function(Struct, Generic[A], gc=False):
+class _Function(Struct, Generic[A], gc=False):
     name: str | None = None
     arguments: A = None  # type: ignore[assignment]
 
 
-class Custom(Struct, gc=False):
+class _Custom(Struct, gc=False):
     name: str | None = None
     input: str | None = None
 
 
-class Entry(Struct, Generic[A], gc=False):
+class _Entry(Struct, Generic[A], gc=False):
     index: int | Annotated[str, Meta(max_length=64)] | None = None
     id: str | int | None = None
     type: str | None = None
-    function: Function[A] | None = None
-    custom: Custom | None = None
+    function: _Function[A] | None = None
+    custom: _Custom | None = None
     name: str | None = None  # a few servers leave out `function`, and put its fields here
     arguments: A = None  # type: ignore[assignment]
     extra_content: Raw = ABSENT
 
 
-class Message(Struct, Generic[A], gc=False):
-    tool_calls: list[Entry[A]] | None = None
+class _Message(Struct, Generic[A], gc=False):
+    tool_calls: list[_Entry[A]] | None = None
     role: str | None = None
-    function_call: Function[A] | None = None
+    function_call: _Function[A] | None = None
     refusal: str | None = None
 
 
-class Choice(Struct, Generic[A], gc=False):
+class _Choice(Struct, Generic[A], gc=False):
     index: int | None = 0
-    delta: Message[A] | None = None
+    delta: _Message[A] | None = None
     finish_reason: str | None = None
-    message: Message[A] | None = None
+    message: _Message[A] | None = None
     error: Raw = ABSENT
 
 
-class Chunk(Struct, Generic[A], gc=False):
+class _Chunk(Struct, Generic[A], gc=False):
     id: str | int | None = None
     object: str | None = None
     model: str | None = None
-    choices: list[Choice[A]] | None = None
+    choices: list[_Choice[A]] | None = None
     error: Raw = ABSENT
 
 
-class _PlainFunction(Struct, frozen=True, gc=False):
+class _DeltaFunction(_Function[str], kw_only=True):
     arguments: str
     name: None = None
 
 
-class _PlainEntry(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
+class _DeltaEntry(_Entry[None], kw_only=True):
     index: int
-    function: _PlainFunction
+    function: _DeltaFunction  # type: ignore[assignment]
     id: None = None
-    type: str | None = None
+    custom: None = None
+    name: None = None
+    extra_content: None = None  # type: ignore[assignment]
 
 
-class _PlainDelta(Struct, frozen=True, gc=False):
-    tool_calls: tuple[_PlainEntry] | None = None
-    content: str | None = None
+class _DeltaMessage(_Message[None]):
+    tool_calls: tuple[_DeltaEntry] | None = None  # type: ignore[assignment]
     function_call: None = None
     refusal: None = None
 
 
-class _PlainChoice(Struct, frozen=True, gc=False):
+class _DeltaChoice(_Choice[None], kw_only=True):
     index: Literal[0]
-    delta: _PlainDelta
-    finish_reason: str | None = None
+    delta: _DeltaMessage
     message: None = None
-    error: None = None
+    error: None = None  # type: ignore[assignment]
 
 
-class PlainChunk(Struct, frozen=True, gc=False):
+class _DeltaChunk(_Chunk[None], kw_only=True):
     """Text, one more fragment of a call, or a finish reason. Nothing else decodes as this."""
 
-    choices: tuple[_PlainChoice]
-    error: None = None
+    choices: tuple[_DeltaChoice]  # type: ignore[assignment]
+    error: None = None  # type: ignore[assignment]
 
 
-_TEXT_ARGUMENTS = msgspec.json.Decoder(Chunk[str | None])
-_ANY_ARGUMENTS = msgspec.json.Decoder(Chunk[Raw])
+_TEXT_ARGUMENTS = msgspec.json.Decoder(_Chunk[str | None])
+_ANY_ARGUMENTS = msgspec.json.Decoder(_Chunk[Raw])
 
 
-def decode_chunk(event: bytes | Raw) -> Chunk[Any]:
+def _decode_chunk(event: bytes | Raw) -> _Chunk[Any]:
     """Any chunk or whole response, with all `arguments` as text even where an object came."""
     try:
         return decode_tolerantly(_TEXT_ARGUMENTS, event)
     except msgspec.ValidationError:
-        chunk: Chunk[Any] = decode_tolerantly(_ANY_ARGUMENTS, event)
+        chunk: _Chunk[Any] = decode_tolerantly(_ANY_ARGUMENTS, event)
     for choice in chunk.choices or ():
         for message in filter(None, (choice.delta, choice.message)):
             entries = message.tool_calls or []
@@ -142,19 +142,19 @@ _OUTCOMES = {
 
 
 class ChatReader(Reader):
-    plain = msgspec.json.Decoder(PlainChunk)
+    delta_decoder = msgspec.json.Decoder(_DeltaChunk)
 
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         self._choices: dict[int | None, ChoiceSink] = {}
-        self._skimmed: ChoiceSink | None = None  # choice 0, once `skim` can miss nothing
+        self._first_choice: ChoiceSink | None = None  # once `read_delta` can miss nothing
         self._whole = self._has_deltas = False
         self._last_id: str | None = None
         self._steady_id: str | None = None  # the first that two chunks in a row have had
 
-    def skim(self, event: PlainChunk) -> bool:
-        first, (part,) = self._skimmed, event.choices
-        if first is None:
+    def read_delta(self, event: _DeltaChunk) -> bool:
+        first, (part,) = self._first_choice, event.choices
+        if first is None or (event.id or "") != self._steady_id:
             return False
         if entries := part.delta.tool_calls:
             (entry,) = entries
@@ -166,7 +166,7 @@ class ChatReader(Reader):
         return True
 
     def read(self, event: bytes | Raw) -> bool:
-        chunk = decode_chunk(event)
+        chunk = _decode_chunk(event)
         if chunk.choices is None:
             return False
         response_id = str(chunk.id or "")
@@ -186,7 +186,7 @@ class ChatReader(Reader):
             if part.finish_reason:
                 _finish(choice, part.finish_reason)
         ready = self._steady_id is not None and self._has_deltas
-        self._skimmed = self._choices.get(0) if ready else None
+        self._first_choice = self._choices.get(0) if ready else None
         if chunk.error and holds_something(chunk.error):
             self.sink.fail(Outcome.ERROR, describe_error(chunk.error))
             self.sink.terminate()
@@ -194,7 +194,7 @@ class ChatReader(Reader):
             self.sink.terminate()
         return True
 
-    def _identify(self, chunk: Chunk[Any], response_id: str, parts: list[Choice[Any]]) -> None:
+    def _identify(self, chunk: _Chunk[Any], response_id: str, parts: list[_Choice[Any]]) -> None:
         opens = False
         for part in parts:
             self._whole |= _is_whole(part, chunk.object)
@@ -203,7 +203,7 @@ class ChatReader(Reader):
                 opens |= bool(delta.tool_calls) or not part.finish_reason
         self.sink.identify(chunk.model, response_id, opens=opens or self._whole)
 
-    def _follow_id(self, response_id: str, parts: list[Choice[Any]]) -> None:
+    def _follow_id(self, response_id: str, parts: list[_Choice[Any]]) -> None:
         """A first call under a new id, from a server that keeps its id, is a second response."""
         if not self._steady_id:
             self._steady_id = response_id if response_id == self._last_id else None
@@ -217,7 +217,7 @@ class ChatReader(Reader):
         choice = self._choices[index] = self.sink.choice(index or 0)
         return choice
 
-    def _read_calls(self, choice: ChoiceSink, part: Choice[Any]) -> None:
+    def _read_calls(self, choice: ChoiceSink, part: _Choice[Any]) -> None:
         if self._whole:
             for entry in _entries(part.message):
                 name, text = _name_and_text(entry)
@@ -236,22 +236,22 @@ def _finish(choice: ChoiceSink, reason: str) -> None:
         choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason, early=reason == "stop")
 
 
-def _is_whole(part: Choice[Any], kind: str | None) -> bool:
+def _is_whole(part: _Choice[Any], kind: str | None) -> bool:
     """Some servers label their chunks as whole responses, and send `message` beside `delta`."""
     if part.message is None or kind == "chat.completion.chunk" or _entries(part.delta):
         return False
     return bool(part.finish_reason) or (kind == "chat.completion" and part.delta is None)
 
 
-def _entries(message: Message[Any] | None) -> list[Entry[Any]]:
+def _entries(message: _Message[Any] | None) -> list[_Entry[Any]]:
     if message is None:
         return []
     return message.tool_calls or (
-        [Entry(function=message.function_call)] if message.function_call else []
+        [_Entry(function=message.function_call)] if message.function_call else []
     )
 
 
-def _keep_copies(choice: ChoiceSink, entries: list[Entry[Any]]) -> None:
+def _keep_copies(choice: ChoiceSink, entries: list[_Entry[Any]]) -> None:
     """Some servers send the whole message so far beside each delta, or beside the last."""
     unclaimed = list(choice.drafts) if entries else []
     listed = {str(entry.id) for entry in entries if entry.id}
@@ -269,7 +269,7 @@ def _keep_copies(choice: ChoiceSink, entries: list[Entry[Any]]) -> None:
             draft.copy = text
 
 
-def _merge_entry(choice: ChoiceSink, entry: Entry[Any]) -> Draft | None:
+def _merge_entry(choice: ChoiceSink, entry: _Entry[Any]) -> Draft | None:
     function = entry.function
     if function and not (entry.custom or entry.extra_content or entry.name or entry.arguments):
         return choice.merge(
@@ -287,16 +287,16 @@ def _merge_entry(choice: ChoiceSink, entry: Entry[Any]) -> Draft | None:
     return draft
 
 
-def _free_text(entry: Entry[Any]) -> Custom | None:
+def _free_text(entry: _Entry[Any]) -> _Custom | None:
     return entry.custom if entry.custom and (entry.custom.name or entry.custom.input) else None
 
 
-def _unknown_kind(entry: Entry[Any]) -> str:
+def _unknown_kind(entry: _Entry[Any]) -> str:
     known = entry.function or entry.custom or entry.type in ("function", "custom")
     return "" if known else entry.type or ""
 
 
-def _name_and_text(entry: Entry[Any]) -> tuple[str, str]:
+def _name_and_text(entry: _Entry[Any]) -> tuple[str, str]:
     if custom := _free_text(entry):
         return custom.name or "", custom.input or ""
     function = entry.function or entry
@@ -304,7 +304,7 @@ def _name_and_text(entry: Entry[Any]) -> tuple[str, str]:
     return name, function.arguments or entry.arguments or ""
 
 
-def _describe(draft: Draft, entry: Entry[Any]) -> None:
+def _describe(draft: Draft, entry: _Entry[Any]) -> None:
     if entry.extra_content:
         draft.keep("extra_content", entry.extra_content)
     if _free_text(entry):

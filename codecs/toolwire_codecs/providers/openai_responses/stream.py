@@ -27,7 +27,7 @@ from toolwire_codecs.dialect import (
 )
 from toolwire_codecs.json.raw import decode_tolerantly
 
-CALLS = ("function_call", "custom_tool_call")
+_CALLS = ("function_call", "custom_tool_call")
 _PROVIDER_RUN = frozenset(
     f"{tool}_call"
     for tool in (
@@ -41,7 +41,7 @@ _PROVIDER_RUN = frozenset(
 )
 
 
-class Item(Struct, gc=False):
+class _Item(Struct, gc=False):
     type: str = ""
     id: str | None = None
     call_id: str | None = None
@@ -58,7 +58,7 @@ class Item(Struct, gc=False):
 
     @property
     def is_for_client(self) -> bool:
-        if self.type in CALLS or self.type == "mcp_approval_request":
+        if self.type in _CALLS or self.type == "mcp_approval_request":
             return True
         if (
             self.type in _PROVIDER_RUN
@@ -81,23 +81,23 @@ class _Part(Struct, gc=False):
     type: str = ""
 
 
-_ITEM = msgspec.json.Decoder(Item)
+_ITEM = msgspec.json.Decoder(_Item)
 _PARTS = msgspec.json.Decoder(list[_Part])
 
 
-def decode_item(body: Raw) -> Item:
+def _decode_item(body: Raw) -> _Item:
     try:
         return decode_tolerantly(_ITEM, body)
     except msgspec.ValidationError:
         # A new kind of item may use a known field in its own way.
-        if (kind := outline_of(body).type) in CALLS:
+        if (kind := outline_of(body).type) in _CALLS:
             raise
-        return Item(kind)
+        return _Item(kind)
 
 
-def apply_item(draft: Draft, item: Item, body: Raw, *, done: bool) -> None:
+def _apply_item(draft: Draft, item: _Item, body: Raw, *, done: bool) -> None:
     draft.id = draft.id or item.call_id or ""
-    if item.type not in CALLS:
+    if item.type not in _CALLS:
         draft.name = item.type
         draft.refuse_kind(item.type)
         if done and draft.arguments.blank:
@@ -147,12 +147,9 @@ class _Event(Struct, gc=False):
     object: str | None = None
 
 
-class _Delta(Struct, frozen=True, gc=False):
+class _Delta(_Event, kw_only=True):
     type: Literal["response.function_call_arguments.delta", "response.output_text.delta"]
     delta: str
-    item_id: str
-    output_index: int
-    sequence_number: int | None = None
 
 
 class _Details(Struct, gc=False):
@@ -173,7 +170,7 @@ _RESPONSE = msgspec.json.Decoder(_Response)
 
 
 class ResponsesReader(Reader):
-    plain = msgspec.json.Decoder(_Delta)
+    delta_decoder = msgspec.json.Decoder(_Delta)
 
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
@@ -184,7 +181,7 @@ class ResponsesReader(Reader):
         self._finished: set[Draft] = set()
         self._numbers: dict[int, int] | None = {}
 
-    def skim(self, event: _Delta) -> bool:
+    def read_delta(self, event: _Delta) -> bool:
         if event.type not in _DELTAS:
             return True
         draft = self._by_item.get(event.item_id)
@@ -263,7 +260,7 @@ class ResponsesReader(Reader):
         return draft
 
     def _read_item(self, body: Raw, index: int | None, *, done: bool) -> None:
-        item = decode_item(body)
+        item = _decode_item(body)
         if not self._is_for_client(item):
             return
         draft = self._by_item.get(item.id) or self._by_index.get(index)
@@ -277,11 +274,11 @@ class ResponsesReader(Reader):
             draft = None
         self._apply(draft or self._open(index, item.id), item, body, done=done)
 
-    def _with_call_id(self, item: Item) -> Draft | None:
+    def _with_call_id(self, item: _Item) -> Draft | None:
         matches = [draft for draft in self._drafts if item.call_id and draft.id == item.call_id]
         return next((d for d in matches if d not in self._finished), next(iter(matches), None))
 
-    def _is_for_client(self, item: Item) -> bool:
+    def _is_for_client(self, item: _Item) -> bool:
         """Also notes what the other items tell: a refusal, or that the provider ran a call."""
         if item.is_refusal:
             self.sink.fail(Outcome.FILTERED, "refusal")
@@ -289,8 +286,8 @@ class ResponsesReader(Reader):
             answered.dropped = True
         return item.is_for_client
 
-    def _apply(self, draft: Draft, item: Item, body: Raw, *, done: bool) -> None:
-        apply_item(draft, item, body, done=done)
+    def _apply(self, draft: Draft, item: _Item, body: Raw, *, done: bool) -> None:
+        _apply_item(draft, item, body, done=done)
         if done:
             self._finished.add(draft)
 
@@ -309,7 +306,7 @@ class ResponsesReader(Reader):
         self.sink.terminate()
 
     def _read_output(self, bodies: list[Raw]) -> None:
-        items = list(map(decode_item, bodies))
+        items = list(map(_decode_item, bodies))
         listed = {item.call_id for item in items}
         unclaimed = list(self._drafts)
         claimed: dict[tuple[str, str], Draft] = {}
@@ -323,15 +320,15 @@ class ResponsesReader(Reader):
         for draft in unclaimed:  # streamed twice under two positions, and listed once
             if twin := claimed.get((draft.id, draft.name)):
                 twin.note("repeat_dropped", "The call came twice, and counts once.")
-                twin.rivals += ("".join(draft.arguments.pieces),)
+                twin.earlier_copies += ("".join(draft.arguments.pieces),)
                 draft.dropped = True
 
     def _claim(
-        self, unclaimed: list[Draft], item: Item, index: int, listed: set[str | None]
+        self, unclaimed: list[Draft], item: _Item, index: int, listed: set[str | None]
     ) -> Draft | None:
         """The streamed call that an item of the final response repeats. It must not run twice."""
         same_id = [draft for draft in unclaimed if item.call_id and draft.id == item.call_id]
-        name = item.name if item.type in CALLS else item.type
+        name = item.name if item.type in _CALLS else item.type
         candidates = same_id or [
             draft
             for draft in unclaimed

@@ -41,10 +41,9 @@ class Options(Struct, kw_only=True):
 
 
 def run(options: Options) -> int:
-    from toolwire_workers.cli.debugging.narration import narrate
-    from toolwire_workers.cli.debugging.search import Search
     from toolwire_workers.cli.display import ProblemReport
-    from toolwire_workers.replay import Problem
+    from toolwire_workers.cli.explain import Search, narrate
+    from toolwire_workers.files.records import Problem
 
     if (options.stream is None) == (options.call is None):
         raise UsageError("give either --stream or --call (see toolwire explain --help)")

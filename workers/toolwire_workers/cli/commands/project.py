@@ -66,7 +66,7 @@ def run(options: Options) -> int:
     from toolwire.history import HistoryError, project, read_transcript
     from toolwire_codecs.providers import REQUEST_FORMATS
     from toolwire_workers.engine_options import load_catalog
-    from toolwire_workers.files.documents import read_document
+    from toolwire_workers.files.opening import read_document
 
     if options.count and REQUEST_FORMATS[options.target].count is None:
         raise UsageError(f"{options.target} has no endpoint that counts tokens; leave out --count")

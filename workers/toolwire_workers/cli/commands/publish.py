@@ -47,7 +47,7 @@ class Options(Struct, kw_only=True):
 def run(options: Options) -> int:
     from toolwire_workers.files.pick import Picker
     from toolwire_workers.kafka.client import silence_aiokafka
-    from toolwire_workers.publishing.upload import publish_files
+    from toolwire_workers.publish import publish_files
 
     if not options.files:
         raise UsageError("name a log file, or - for standard input")

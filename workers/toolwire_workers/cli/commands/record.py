@@ -12,7 +12,6 @@ examples:
 import re
 import sys
 import time
-from datetime import UTC, datetime
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -51,6 +50,8 @@ def run(options: Options) -> int:
 
 
 def _milliseconds(flag: str, text: str | None) -> int | None:
+    from toolwire_workers.files.pick import milliseconds_of
+
     if text is None:
         return None
     if age := re.fullmatch(r"([0-9]{1,9})([smhd])", text):
@@ -58,10 +59,9 @@ def _milliseconds(flag: str, text: str | None) -> int | None:
     if re.fullmatch(r"[0-9]{12,14}", text):
         return int(text)
     try:
-        moment = datetime.fromisoformat(text)
+        return milliseconds_of(text)
     except ValueError:
         raise UsageError(
             f"{flag} {text}: expected a time such as 2026-01-31T12:00:00Z, a Kafka timestamp "
             "in milliseconds, or an age such as 15m"
         ) from None
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)

@@ -18,7 +18,7 @@ from msgspec import Meta, Struct
 from toolwire_workers.cli.commands import rare_garbage_collection
 from toolwire_workers.engine_options import EngineOptions, RecordBytes, load_setup
 from toolwire_workers.errors import UsageError
-from toolwire_workers.files.records import MAX_RECORD_BYTES
+from toolwire_workers.files.records import MAX_RECORD_BYTES, Problem
 
 
 class Options(Struct, kw_only=True):
@@ -43,18 +43,20 @@ class Options(Struct, kw_only=True):
 
 
 def run(options: Options) -> int:
+    from toolwire.progress import watch_progress
     from toolwire_workers.cli.display import open_display
-    from toolwire_workers.replay import Problem, replay_files
+    from toolwire_workers.replay import replay_files
 
     if not options.files and sys.stdin is not None and sys.stdin.isatty():
         raise UsageError("name a log file, or pipe one in (see toolwire replay --help)")
     paths = options.files or ("-",)
     setup = load_setup(options.engine)
     as_table = options.format == "table" or (options.format == "auto" and sys.stdout.isatty())
+    watch = watch_progress if options.progress else None
     failed = False
     with rare_garbage_collection(), open_display(paths, as_table) as display:
         limit = options.max_record_bytes
-        for results in replay_files(paths, setup, limit, display.advance, options.progress):
+        for results in replay_files(paths, setup, limit, display.advance, watch):
             display.show(results)
             failed = failed or any(isinstance(r, Problem) and r.is_error for r in results)
     return int(failed)

@@ -1,0 +1,95 @@
+"""Look at one event by itself, without applying it to a stream."""
+
+from collections.abc import Iterator
+
+from msgspec import DecodeError, Struct
+
+from toolwire_codecs.calls import Draft
+from toolwire_codecs.dialect import Dialect, Outcome, is_error, is_filler, outline_of
+from toolwire_codecs.framing import DONE
+from toolwire_codecs.json.arguments import ArgumentDecoder
+from toolwire_codecs.providers import detect
+from toolwire_codecs.records import Record, UnreadableError, describe, events_in
+
+
+class Piece(Struct):
+    """A part of a call. With no name, it goes on with a call that began earlier."""
+
+    index: int | str | None
+    draft: Draft
+
+
+class Probe:
+    """A `Sink` and `ChoiceSink` that only takes notes."""
+
+    steady_index: object = object()
+    steady_text: ArgumentDecoder
+
+    def __init__(self, event: bytes) -> None:
+        self.event = event
+        self.dialect: Dialect | None = None
+        self.response_id = ""
+        self.identified = self.opens = self.finishes = self.early = False
+        self.has_usage = self.has_choices = self.is_error = self.looks_like_event = False
+        self.terminal = event == DONE
+        self.pieces: list[Piece] = []
+        self.drafts: list[Draft] = []
+        if not self.terminal:
+            try:
+                self._read(event)
+            except (DecodeError, UnicodeError) as error:
+                raise UnreadableError(describe(error)) from None
+
+    def _read(self, event: bytes) -> None:
+        outline = outline_of(event)
+        # A new kind of event says what it is, or is an object under a single key.
+        values = [bytes(value)[:1] for value in outline.fields.values()]
+        self.looks_like_event = (
+            bool(outline.type or outline.text("object")) or values == [b"{"] or is_filler(outline)
+        )
+        self.has_usage = "usage" in outline.fields
+        self.dialect = detect(outline)
+        if self.dialect:
+            reader = self.dialect.reader(self)
+            if reader.read(event):
+                reader.close()
+                return
+        self.terminal = self.is_error = is_error(outline)
+
+    def identify(self, model: str | None, response_id: str | None, *, opens: bool) -> None:
+        self.identified, self.response_id, self.opens = True, response_id or "", opens
+
+    def choice(self, number: int) -> "Probe":
+        self.has_choices = True
+        return self
+
+    def fail(self, outcome: Outcome, reason: str) -> None:
+        self.finishes = True
+
+    def terminate(self) -> None:
+        self.terminal = True
+
+    def open_call(self, call_id: str, name: str) -> Draft:
+        draft = Draft(call_id, name, ArgumentDecoder(max_depth=256, max_bytes=1 << 20))
+        self.pieces.append(Piece(None, draft))
+        self.drafts.append(draft)
+        return draft
+
+    def merge(self, index: int | str | None, call_id: str, name: str, text: str) -> Draft | None:
+        if not (call_id or name or text):
+            return None
+        draft = self.open_call(call_id, name)
+        draft.arguments.feed(text)
+        self.pieces[-1].index = index
+        return draft
+
+    def finish(self, outcome: Outcome, reason: str, *, early: bool = False) -> None:
+        self.finishes, self.early = True, early
+
+
+def probes_of(record: Record) -> Iterator[Probe]:
+    """Raises `UnreadableError`."""
+    for event in events_in(record.data):
+        if isinstance(event, UnreadableError):
+            raise event
+        yield Probe(event)

@@ -1,1 +1,0 @@
-"""Opt-in news of calls that are still streaming, for user interfaces."""

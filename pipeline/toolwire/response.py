@@ -1,0 +1,200 @@
+"""What a stream has said so far: its choices, their calls, and how each finished."""
+
+from collections.abc import Callable, Collection
+from operator import attrgetter
+
+from toolwire.chat_merge import Index, Merger
+from toolwire.settings import Settings
+from toolwire_codecs.calls import Draft
+from toolwire_codecs.dialect import Outcome
+from toolwire_codecs.findings import encodable, shorten
+from toolwire_codecs.json.arguments import ArgumentDecoder
+from toolwire_codecs.records import UnreadableError
+
+_NO_INDEX = object()
+_FINISHED, _CLEAN, _SETTLED = map(attrgetter, ("finished", "clean", "settled"))
+_HIGHEST_CHOICE = 1 << 31
+
+
+class TooManyCallsError(Exception):
+    """The stream has reached `max_calls_per_stream`."""
+
+
+class Choice:
+    """One alternative of a response. It is the dialects' `ChoiceSink`."""
+
+    __slots__ = (
+        "_first",
+        "_merger",
+        "_more_is_due",
+        "_response",
+        "_steady_draft",
+        "drafts",
+        "finished",
+        "outcome",
+        "reason",
+        "steady_index",
+        "steady_text",
+    )
+
+    def __init__(self, response: "Response") -> None:
+        self.drafts: list[Draft] = []
+        self.outcome: Outcome | None = None
+        self.reason = ""
+        self.finished = False  # a finish reason came after the last fragment
+        self._response = response
+        self._more_is_due = False
+        self._first: tuple[Index, bool] | None = None
+        self._merger: Merger | None = None
+        self.steady_index: object = _NO_INDEX
+        self._steady_draft: Draft
+        self.steady_text: ArgumentDecoder
+
+    @property
+    def clean(self) -> bool:
+        return self.finished and not self.outcome  # only `CLEAN` is zero
+
+    @property
+    def settled(self) -> bool:
+        return self.finished and not self._more_is_due
+
+    def open_call(self, call_id: str, name: str) -> Draft:
+        draft = Draft(call_id, name, self._response.new_decoder())
+        self.drafts.append(draft)
+        self.finished = False
+        return draft
+
+    def merge(self, index: Index, call_id: str, name: str, text: str) -> Draft | None:
+        if index == self.steady_index and text and not (call_id or name):
+            self.steady_text.feed(text)
+            return self._steady_draft
+        if self._merger is None:
+            if call_id and name and index is not None and not self.drafts:
+                return self._open_first(index, call_id, name, text)
+            self._merger = Merger(self.open_call, self._response.declared_tools)
+            if self._first:
+                self._merger.adopt(self.drafts[0], *self._first)
+        if not (call_id or name or text):
+            return self._merger.owner_of(index)
+        draft = self._merger.route(index, call_id, name, text)
+        if text:
+            draft.arguments.feed(text)
+            self.finished = False
+        self._steady_draft, self.steady_text = draft, draft.arguments
+        self.steady_index = index if self._merger.steady and not self.finished else _NO_INDEX
+        return draft
+
+    def _open_first(self, index: Index, call_id: str, name: str, text: str) -> Draft:
+        """One well-formed call is the usual case, and it needs no merger."""
+        draft = self.open_call(call_id, name)
+        self._steady_draft, self.steady_text = draft, draft.arguments
+        self.steady_index, self._first = index, (index, bool(text))
+        draft.arguments.feed(text)
+        return draft
+
+    def finish(self, outcome: Outcome, reason: str, *, early: bool = False) -> None:
+        if self.outcome is None or outcome > self.outcome:
+            self.outcome, self.reason = outcome, shorten(reason, 300)
+        if not (early and self.finished):
+            self._more_is_due = early and any(map(_may_go_on, self.drafts))
+        self._response.finishes += not self.finished
+        self._response.changed = self.finished = True
+        self.steady_index = _NO_INDEX
+
+    def close(self) -> list[Draft]:
+        """The calls, in order of first appearance."""
+        for draft in self.drafts:
+            if draft.copy:
+                draft.use_copy()
+        if self._merger:
+            self._merger.close(self._response.settings)
+        drafts = [d for d in self.drafts if not d.dropped and (d.name or not d.arguments.blank)]
+        if len(drafts) > 1 and any(not draft.name and not draft.id for draft in drafts):
+            for draft in drafts:
+                if draft.name and draft.arguments.blank:
+                    draft.doubt("arguments with no name may be its own")
+        # The choice, its response and its merger refer to each other; let go without the collector.
+        self._merger = None
+        del self._response
+        return drafts
+
+
+class Response:
+    """The dialects' `Sink`."""
+
+    __slots__ = (
+        "_calls",
+        "changed",
+        "choices",
+        "declared_tools",
+        "failure",
+        "finishes",
+        "mixed",
+        "model",
+        "settings",
+        "terminated",
+    )
+
+    def __init__(self, settings: Settings, declared_tools: Callable[[], Collection[str]]) -> None:
+        self.choices: dict[int, Choice] = {}
+        self.model: str | None = None
+        self.declared_tools = declared_tools
+        self.failure: tuple[Outcome, str] | None = None
+        self.finishes = 0
+        self.terminated = False
+        self.mixed = False  # it holds events of another response
+        self.changed = False  # something happened that may end the stream
+        self.settings = settings
+        self._calls = 0
+
+    @property
+    def drafts(self) -> list[Draft]:
+        return [draft for choice in self.choices.values() for draft in choice.drafts]
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.choices) and all(map(_FINISHED, self.choices.values()))
+
+    @property
+    def clean(self) -> bool:
+        return not self.failure and bool(self.choices) and all(map(_CLEAN, self.choices.values()))
+
+    @property
+    def settled(self) -> bool:
+        return bool(self.choices) and all(map(_SETTLED, self.choices.values()))
+
+    def identify(self, model: str | None, response_id: str | None, *, opens: bool) -> None:
+        if model and not self.model:
+            self.model = encodable(shorten(model, 200))
+        self.mixed |= opens and self._calls > 0
+
+    def choice(self, number: int) -> Choice:
+        choice = self.choices.get(number)
+        if choice is None:
+            if abs(number) > _HIGHEST_CHOICE:
+                raise UnreadableError("the index of a choice is out of range")
+            if len(self.choices) >= max(self.settings.max_calls_per_stream, 128):
+                raise TooManyCallsError
+            choice = self.choices[number] = Choice(self)
+        return choice
+
+    def fail(self, outcome: Outcome, reason: str) -> None:
+        if self.failure is None or outcome > self.failure[0]:
+            self.failure = outcome, reason
+
+    def terminate(self) -> None:
+        self.terminated = self.changed = True
+
+    def new_decoder(self) -> ArgumentDecoder:
+        settings = self.settings
+        if self._calls >= settings.max_calls_per_stream:
+            raise TooManyCallsError
+        self._calls += 1
+        return ArgumentDecoder(settings.max_depth, settings.max_argument_bytes)
+
+
+def _may_go_on(draft: Draft) -> bool:
+    if draft.arguments.free_text:
+        return True
+    structure = draft.arguments.structure
+    return not structure.broken and (not structure.closed or structure.last_is_empty)

@@ -1,0 +1,441 @@
+"""One stream: its records are put in order and applied, until one of them ends it.
+
+The states, and all the ways out of each. A loss, such as an unreadable record or a `seq` that says
+two things, changes no state: it is remembered, and rejects every call at the end.
+
+    state       how it shows           leaves by                                for
+    reading     (none of the below)    a record before its turn                 gapped
+                                       a finish reason on every choice          settling
+                                       the last event, with `await_end`         awaiting
+                                       the last event, or `end`                 ended
+    gapped      `early`                the missing record                       reading
+                                       an end marker among the early records    marked
+    marked      `marked_at`            the missing record                       reading
+                                       `settle_seconds`, as a loss              ended
+    settling    `may_settle`           a fragment                               reading
+                                       `settle_seconds` of quiet                ended
+    awaiting    `response.terminated`  `end`                                    ended
+    ended       `ending`               the engine releases its calls
+
+From any state, `idle_seconds`, a limit or the end of a log also ends it. The engine keeps the
+time, and asks the stream which deadline applies.
+"""
+
+from array import array
+from collections.abc import Callable, Collection
+from typing import Any, Literal
+from zlib import crc32
+
+from msgspec import DecodeError, Raw, Struct
+
+from toolwire.envelopes import Finish
+from toolwire.outputs import DeadLetter
+from toolwire.probe import Probe, probes_of
+from toolwire.response import Response, TooManyCallsError
+from toolwire.schemas import Toolbox, ToolLoader, ToolsError
+from toolwire.settings import Settings
+from toolwire_codecs.calls import ambiguous
+from toolwire_codecs.dialect import (
+    Dialect,
+    Outcome,
+    Reader,
+    describe_error,
+    is_error,
+    is_filler,
+    outline_of,
+)
+from toolwire_codecs.findings import Diagnostic, Fault
+from toolwire_codecs.framing import DONE
+from toolwire_codecs.json.values import compact_member
+from toolwire_codecs.providers import DIALECTS, detect
+from toolwire_codecs.records import Record, UnreadableError, describe, events_in
+
+UNREADABLE_RECORD = "one of its records could not be read"
+STREAM_OVERHEAD = 2000
+
+_EARLY_OVERHEAD = 400
+_UNREADABLE = (UnreadableError, DecodeError, UnicodeError)
+_NOT_AT_FAULT = "The call was not run, and this is no mistake in it. Send it again."
+_MIXED = "its stream holds events of more than one response"
+_LOST_LINE = "a line of the log that may be one of its records could not be read"
+_NO_DIALECT = "no event of this stream is of a known dialect"
+_REUSED = "call data for a stream that has ended; a stream's id must not be used again"
+_NOTICES = {
+    "id_changed": Diagnostic("response_id_changed", "", "The response changed its id midway."),
+    "follows_cut": Diagnostic(
+        "follows_unfinished", "", "The response began before an earlier one in the log had ended."
+    ),
+}
+
+
+class Ending(Struct, frozen=True):
+    """With a `void` reason, no call may run: the client has given up or will try again."""
+
+    finish: Finish | None = None  # None: what the provider said
+    void: str | None = None
+
+
+NATURAL = Ending()
+ABORTED = Ending("aborted", "the gateway aborted the stream")
+NEVER_CONFIRMED = Ending("eof", "the awaited end of the stream never came")
+IDLE = Ending("timeout", "the stream was quiet for longer than idle_seconds")
+TOO_OLD = Ending("timeout", "the stream ran for longer than max_stream_seconds")
+TOO_MANY_CALLS = Ending("error", "the stream has more calls than max_calls_per_stream")
+TOO_MANY_STREAMS = Ending("error", "it was the oldest stream when max_open_streams was reached")
+TOO_MANY_BYTES = Ending("error", "it was the largest stream when max_buffered_bytes was reached")
+
+
+class _Early(Struct, gc=False):
+    """A record that came before its turn."""
+
+    record: Record
+    size: int
+    offset: int
+    source: Any
+
+
+class Options:
+    """What a stream's wrapped records have said about the stream itself."""
+
+    __slots__ = ("await_end", "meta", "targets", "tools", "tools_size")
+
+    def __init__(self, settings: Settings, tools: Toolbox | None) -> None:
+        self.await_end = False
+        self.meta: Raw | None = None
+        self.targets = settings.targets
+        self.tools: Toolbox | Fault | None = tools
+        self.tools_size = 0
+
+    def update(self, record: Record, loader: ToolLoader | None) -> None:
+        """Without a loader, `tools` are ignored. Raises `msgspec.DecodeError` for a bad `meta`."""
+        if record.await_end:
+            self.await_end = True
+        if record.targets is not None:
+            self.targets = record.targets
+        if loader and (definitions := bytes(record.tools)) not in (b"", b"null"):
+            try:
+                self.tools, self.tools_size = loader.load(definitions), len(definitions)
+            except ToolsError as error:
+                message = f"The stream's tool definitions cannot be used: {error}"
+                self.tools = Fault("invalid_schema", f"{message}. This is no mistake in the call.")
+        if record.meta and record.meta != self.meta:
+            meta = compact_member(record.meta, "meta")
+            self.meta = self.meta if meta == b"null" else Raw(meta)
+
+    def declared_tools(self) -> Collection[str]:
+        return self.tools.names if isinstance(self.tools, Toolbox) else ()
+
+
+class Stream:
+    """Only its own methods change it. `letters` is for the engine to take."""
+
+    __slots__ = (
+        "_decode_delta",
+        "_digests",
+        "_finishes_at_loss",
+        "_held_bytes",
+        "_loader",
+        "_loss",
+        "_reader",
+        "_unrecognized",
+        "dialect",
+        "early",
+        "ending",
+        "first_offset",
+        "last_offset",
+        "letters",
+        "marked_at",
+        "name",
+        "notices",
+        "opened_at",
+        "options",
+        "response",
+        "saw_done",
+        "seen_at",
+        "sequenced",
+    )
+
+    def __init__(
+        self,
+        name: str,
+        offset: int,
+        clock: int,
+        settings: Settings,
+        tools: Toolbox | None,
+        loader: ToolLoader | None,
+    ) -> None:
+        self.name = name
+        self.first_offset = self.last_offset = offset
+        self.opened_at = self.seen_at = clock
+        self.marked_at: int | None = None
+        self.options = Options(settings, tools)
+        self.response = Response(settings, self.options.declared_tools)
+        self.dialect: Dialect | None = None
+        self.early: dict[int, _Early] = {}
+        self.ending: Ending | None = None
+        self.sequenced = True
+        self.saw_done = False
+        self.notices: dict[str, Diagnostic] = {}
+        self.letters: list[DeadLetter] = []
+        self._loader = loader
+        self._reader: Reader
+        self._decode_delta: Callable[[Raw], object] | None = None
+        self._digests = array("I")  # of the records applied so far, by `seq`
+        self._held_bytes = 0
+        self._loss: str | None = None  # how it is known that an event was lost
+        self._finishes_at_loss: int | None = None
+        self._unrecognized: DeadLetter | None = None  # due if no dialect is ever found
+
+    @property
+    def next_seq(self) -> int:
+        return len(self._digests)
+
+    @property
+    def may_settle(self) -> bool:
+        chunked = self.dialect is not None and self.dialect.chunked
+        return chunked and not (self.options.await_end or self.early) and self.response.settled
+
+    @property
+    def fault(self) -> Fault | None:
+        """What spoils every call of the stream."""
+        if self._loss:
+            message = f"Part of the response was lost on its way: {self._loss}. {_NOT_AT_FAULT}"
+            return Fault("lost_events", message)
+        return ambiguous(_MIXED) if self.response.mixed else None
+
+    @property
+    def buffered_bytes(self) -> int:
+        drafts = sum(draft.buffered_bytes for draft in self.response.drafts)
+        records = self._held_bytes + 8 * len(self._digests)
+        return STREAM_OVERHEAD + drafts + records + len(self.options.meta or b"")
+
+    def accept(self, record: Record, size: int, offset: int, source: Any, clock: int) -> bool:
+        """Apply a record when its turn comes. True: the engine must look at the stream again.
+
+        An offset of 0 is also that of a record that stands on no line of a log.
+        """
+        self.last_offset, self.seen_at = offset or self.last_offset, clock
+        if self.early:
+            self._reorder(record, size, offset, source)
+        elif record.seq == len(self._digests):
+            self._digests.append(digest(record))
+            self._apply(record, offset, source)
+        elif record.seq is None:
+            self.sequenced = False
+            self._apply(record, offset, source)
+        else:
+            self._reorder(record, size, offset, source)
+        if self.response.changed:
+            self.response.changed = False
+            return True
+        return False
+
+    def start_clock(self, time: int) -> None:
+        """One that opened before any record gave a time is not thereby decades old."""
+        self.opened_at = self.seen_at = time
+        self.marked_at = None if self.marked_at is None else time
+
+    def lose(self, cause: str) -> None:
+        self._loss = self._loss or cause
+
+    def close(self, ending: Ending) -> Ending:
+        """Apply whatever is still held, and return the ending that stands."""
+        response = self.response
+        if self.early:
+            if self.ending is None:
+                self.lose(f"record {self.next_seq} never came")
+            self._give_up_gap()
+        noted = self._finishes_at_loss
+        if noted is not None and not (response.settled and response.finishes == noted):
+            self.lose(_LOST_LINE)
+        if self.dialect:
+            self._reader.close()
+        elif self._unrecognized and response.failure is None:
+            self.notices["unknown_dialect"] = Diagnostic("unknown_dialect", "", _NO_DIALECT)
+            self.letters.append(self._unrecognized)
+        if self.ending is None and ending is NATURAL and self.options.await_end:
+            return NEVER_CONFIRMED
+        return self.ending or ending
+
+    # Order
+
+    def _reorder(self, record: Record, size: int, offset: int, source: Any) -> None:
+        seq, early, digests = record.seq, self.early, self._digests
+        if seq is None:
+            self.sequenced = False
+            self.lose(f"a record without `seq` came while record {len(digests)} was missing")
+            self._give_up_gap()
+            self._apply(record, offset, source)
+        elif seq < len(digests) or seq in early:
+            first = digest(early[seq].record) if seq in early else digests[seq]
+            if first != digest(record):
+                self.lose(f"record {seq} came twice and said different things")
+                self._refuse("late", f"record {seq} differs from its first copy", offset, source)
+        else:
+            self._hold(seq, _Early(record, _EARLY_OVERHEAD + size, offset, source))
+        if not early:
+            self.marked_at = None
+            self.response.changed = True
+
+    def _hold(self, seq: int, held: _Early) -> None:
+        record = held.record
+        # A `Raw` keeps alive all the lines that were decoded with it.
+        record.data, record.tools = record.data.copy(), record.tools.copy()
+        record.meta = record.meta.copy()
+        self.early[seq] = held
+        self._held_bytes += held.size
+        while ready := self.early.pop(len(self._digests), None):
+            self._held_bytes -= ready.size
+            self._digests.append(digest(ready.record))
+            self._apply(ready.record, ready.offset, ready.source)
+        if seq in self.early and self.marked_at is None and self._marks_end(record):
+            self.marked_at = self.seen_at
+            self.response.changed = True
+
+    def _give_up_gap(self) -> None:
+        for seq in sorted(self.early):
+            held = self.early.pop(seq)
+            self._apply(held.record, held.offset, held.source)
+        self._held_bytes = 0
+
+    def _marks_end(self, record: Record) -> bool:
+        if record.end or self.options.await_end:
+            return bool(record.end)
+        try:
+            return any(probe.terminal for probe in probes_of(record))
+        except UnreadableError:
+            return False
+
+    # Applying
+
+    def _apply(self, record: Record, offset: int, source: Any) -> None:
+        """The one way in: the record's options, then its events, then its `end`."""
+        if self.ending:
+            self.letters += late_letters(record, offset, source)
+            return
+        texts = record.tools or record.meta or record.flag or record.dialect
+        if texts or record.await_end or record.targets is not None:
+            self._apply_options(record, offset, source)
+        # The short path spares a record that is one plain delta the search for its events.
+        try:
+            delta = self._decode_delta and self._decode_delta(record.data)
+        except (ValueError, RecursionError):
+            delta = None
+        if delta is None or not self._reader.read_delta(delta):
+            self._apply_events(record, offset, source)
+        if record.end:
+            self._end(ABORTED if record.end == "abort" else NATURAL)
+        elif self.response.terminated and not self.options.await_end:
+            self._end(NATURAL)
+
+    def _apply_options(self, record: Record, offset: int, source: Any) -> None:
+        if record.flag == "lost" and not record.unless_finished:
+            self.lose("its sender says so")
+        elif record.flag == "lost":
+            self._note_lost_line()
+        elif record.flag == "mixed":
+            self.response.mixed = True
+        elif record.flag:
+            self.notices[record.flag] = _NOTICES[record.flag]
+        try:
+            self.options.update(record, self._loader)
+            if record.dialect and record.dialect not in DIALECTS:
+                raise UnreadableError(f"`dialect` must be one of {', '.join(DIALECTS)}")
+        except _UNREADABLE as error:
+            self._unreadable(error, offset, source)
+        else:
+            if record.dialect and not self.dialect:
+                self._adopt(DIALECTS[record.dialect])
+
+    def _note_lost_line(self) -> None:
+        """It was not this stream's if the stream had finished, and adds nothing afterwards."""
+        if not self.response.settled:
+            self.lose(_LOST_LINE)
+        elif self._finishes_at_loss is None:
+            self._finishes_at_loss = self.response.finishes
+
+    def _apply_events(self, record: Record, offset: int, source: Any) -> None:
+        """Events after one that is unreadable still apply, so that their calls are reported."""
+        problem: Exception | None = None
+        for event in events_in(record.data):
+            try:
+                if not isinstance(event, bytes):
+                    problem = problem or event
+                elif not self._apply_event(event) and not self._unrecognized:
+                    letter = DeadLetter("unreadable", _NO_DIALECT, self.name, offset, source)
+                    self._unrecognized = letter
+                    self._held_bytes += len(record.data)  # its source is kept
+            except _UNREADABLE as error:
+                problem = problem or error
+            except TooManyCallsError:
+                self._end(TOO_MANY_CALLS)
+                break
+        if self.response.terminated:
+            self._decode_delta = None  # from here on, each event is probed first
+        if problem:
+            self._unreadable(problem, offset, source)
+
+    def _apply_event(self, event: bytes) -> bool:
+        """False: no dialect is known yet, and this is neither filler nor `[DONE]`."""
+        response = self.response
+        if event == DONE:
+            self.saw_done = True
+            response.terminate()
+            return True
+        if response.terminated and Probe(event).pieces:
+            response.mixed = True
+        if self.dialect is None and (dialect := detect(outline_of(event))):
+            self._adopt(dialect)
+        if self.dialect:
+            try:
+                if self._reader.read(event):
+                    return True
+            except DecodeError:
+                if self.dialect.recognizes(outline_of(event)):
+                    raise
+        # An error, another response's event, or a new kind, which is passed over.
+        outline = outline_of(event)
+        if is_error(outline):
+            response.fail(Outcome.ERROR, describe_error(outline.fields.get("error", event)))
+            response.terminate()
+        elif (dialect := detect(outline)) and Probe(event).pieces:
+            raise UnreadableError(f"a call in the {dialect.name} dialect, in a stream of another")
+        return self.dialect is not None or is_filler(outline)
+
+    def _adopt(self, dialect: Dialect) -> None:
+        self.dialect, self._reader = dialect, dialect.reader(self.response)
+        self._unrecognized = None
+        if self._reader.delta_decoder and not self.response.terminated:
+            self._decode_delta = self._reader.delta_decoder.decode
+
+    def _end(self, ending: Ending) -> None:
+        self.ending = self.ending or ending
+        self.response.changed = True
+
+    def _unreadable(self, error: Exception, offset: int, source: Any) -> None:
+        self.lose(UNREADABLE_RECORD)
+        self._refuse("unreadable", describe(error), offset, source)
+
+    def _refuse(
+        self, code: Literal["unreadable", "late"], reason: str, offset: int, source: Any
+    ) -> None:
+        self.letters.append(DeadLetter(code, reason, self.name, offset, source))
+        self.response.changed = True
+
+
+def digest(record: Record) -> int:
+    """What a record says, apart from when it was sent. It tells a repeat from a second claim."""
+    said = crc32(record.data)
+    if record.end or record.await_end or record.flag or record.targets is not None:
+        rest = (record.end or None, record.await_end or None, record.flag, record.targets)
+        said = crc32(repr(rest).encode(), said)
+    return crc32(record.meta, crc32(record.tools, said)) if record.meta or record.tools else said
+
+
+def late_letters(record: Record, offset: int, source: Any) -> list[DeadLetter]:
+    """A record of an ended stream is dropped, unless that would hide a call or a reused id."""
+    try:
+        has_calls = any(probe.pieces for probe in probes_of(record))
+    except UnreadableError as error:
+        return [DeadLetter("unreadable", str(error), record.stream, offset, source)]
+    return [DeadLetter("late", _REUSED, record.stream, offset, source)] if has_calls else []

@@ -1,1 +1,0 @@
-"""From records to drafts: naming, ordering, merging and the ending of a stream."""

@@ -1,0 +1,83 @@
+"""The short path for plain deltas gives what the general path gives."""
+
+import itertools
+import json
+from contextlib import nullcontext
+
+import pytest
+
+from fuzz.ways_in import no_short_path
+from tests.support.engine import Run
+from tests.support.streams import DIALECTS, Call, chunk, entry, streamed
+
+CALLS = [Call("pay", '{"to":"é\\ud83d\\ude00","cents":1000}', "a"), Call("ls", '{"all":true}', "b")]
+STREAMING = [dialect for dialect in DIALECTS if dialect != "mcp"]
+
+
+def log(dialect, name):
+    events = streamed(dialect, CALLS, size=3)
+    return [{"stream": name, "seq": seq, "data": event} for seq, event in enumerate(events)]
+
+
+def envelopes(records, short=True):
+    with nullcontext() if short else no_short_path():
+        return Run().feed(records).close().encoded
+
+
+@pytest.mark.parametrize(("first", "second"), list(itertools.product(STREAMING, repeat=2)))
+def test_an_engine_without_the_short_path_gives_the_same_bytes(first, second):
+    rounds = itertools.zip_longest(log(first, "x"), [None] * 3 + log(second, "y"))
+    records = [record for pair in rounds for record in pair if record]
+    given = envelopes(records)
+    assert given == envelopes(records, short=False)
+    assert b"".join(given).count(b'"status":"ok"') == 4
+
+
+@pytest.mark.parametrize("dialect", ["openai-chat", "openai-responses", "anthropic"])
+def test_a_repeat_of_a_plain_record_is_judged_by_the_bytes_of_its_data(dialect):
+    records = log(dialect, "x")
+    at = len(records) // 3  # a fragment in the middle of the first call
+    same = {"ts": 5} | dict(reversed(records[at].items()))
+    respelled = json.loads(json.dumps(records[at], sort_keys=True))
+    other = json.loads(json.dumps(records[at - 1])) | {"seq": at}
+    for short in (True, False):
+        repeated, *differing = (
+            envelopes([*records[: at + 1], repeat, *records[at + 1 :]], short)
+            for repeat in (same, respelled, other)
+        )
+        assert repeated == envelopes(records)
+        assert all(b"lost_events" in given[0] for given in differing)
+
+
+def numbered(events):
+    return [{"stream": "s", "seq": seq, "data": event} for seq, event in enumerate(events)]
+
+
+def attempt(name, *, role_apart):
+    head = chunk(entry(0, f"call_{name}", "pay", ""), response_id=name)
+    role = chunk(response_id=name) if role_apart else head
+    role["choices"][0]["delta"]["role"] = "assistant"
+    fragments = [chunk(entry(0, text=text), response_id=name) for text in ('{"n"', ":1}")]
+    return [role, head, *fragments] if role_apart else [head, *fragments]
+
+
+@pytest.mark.parametrize("short", [True, False])
+@pytest.mark.parametrize("role_apart", [True, False])
+def test_a_retry_after_a_cut_is_rejected_on_either_path(role_apart, short):
+    events = [*attempt("a", role_apart=role_apart), *attempt("b", role_apart=role_apart)]
+    *calls, _ = envelopes(numbered([*events, chunk(finish="stop", response_id="b")]), short)
+    assert [json.loads(call)["error"]["code"] for call in calls] == ["ambiguous_fragments"] * 2
+
+
+@pytest.mark.parametrize("short", [True, False])
+def test_leading_chunks_without_an_id_do_not_hide_a_retry(short):
+    events = [chunk(response_id="")] * 2 + attempt("a", role_apart=False)
+    *calls, _ = envelopes(numbered(events + attempt("b", role_apart=False)), short)
+    assert [json.loads(call)["status"] for call in calls] == ["rejected"] * 2
+
+
+def test_arguments_beside_an_empty_function_are_not_passed_over():
+    beside = {"index": 0, "function": {"arguments": ""}, "arguments": "00"}
+    entries = [entry(0, "a", "pay", ""), entry(0, text='{"n":10'), beside, entry(0, text="}")]
+    call, _ = envelopes(numbered([*map(chunk, entries), chunk(finish="stop")]))
+    assert json.loads(call)["call"]["arguments"] == {"n": 1000}

@@ -1,1 +1,0 @@
-"""What `explain` and `diff` work out."""

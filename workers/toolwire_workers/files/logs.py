@@ -1,0 +1,109 @@
+"""Reading a log of any form, in constant memory."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+
+from toolwire_codecs.framing import Entry, Event, Frame, Framer, HttpHead
+from toolwire_codecs.providers.bedrock import event_stream
+from toolwire_codecs.records import read_usual_lines, salvage_stream
+from toolwire_workers.files.exchanges import Exchanges, archive_keys
+from toolwire_workers.files.kafka_dumps import KCAT_REMARK, read_dumped
+from toolwire_workers.files.opening import (
+    CHUNK_BYTES,
+    GZIP_MAGIC,
+    DamagedFileError,
+    as_utf8,
+    peek,
+    read_chunks,
+    unpacked,
+)
+from toolwire_workers.files.records import (
+    MAX_RECORD_BYTES,
+    LogItem,
+    LogValue,
+    NextResponse,
+    Unreadable,
+    UsualLines,
+    failed_request,
+)
+
+_BODY = re.compile(rb"\n\r?\n(?=[^H].)", re.DOTALL)  # and not one more `HTTP/` head
+_MAY_BE_YAML = re.compile(rb"[\s\xef\xbb\xbf]*(?:.{0,3}\Z|inte|vers|---|%YAM|#)", re.DOTALL)
+_YAML_CASSETTE = re.compile(rb"(?:[\s\xef\xbb\xbf]|(?:[#%]|---|version:)[^\r\n]*+)*+interactions:")
+_YAML_HEAD_BYTES = 4096
+
+
+class LogReader:
+    """Reads the logs of one run. With `in_bulk`, wrapped records come as `UsualLines` if they can.
+
+    Bad input never raises; it is `Unreadable`.
+    """
+
+    def __init__(self, max_record_bytes: int = MAX_RECORD_BYTES, *, in_bulk: bool = False) -> None:
+        self._limit = max_record_bytes
+        self._in_bulk = in_bulk
+        self._exchanges = Exchanges(max_record_bytes, _log_text)
+
+    def read(self, path: str, on_read: Callable[[int], None] | None = None) -> Iterator[LogItem]:
+        """`on_read` is told the size of each read from the file."""
+        return self.parse(read_chunks(path, on_read))
+
+    def parse(self, chunks: Iterable[bytes]) -> Iterator[LogItem]:
+        head, text = peek(_log_text(chunks), _YAML_HEAD_BYTES, lambda h: not _MAY_BE_YAML.match(h))
+        framer = Framer(self._limit, archive_keys)
+        try:
+            if _YAML_CASSETTE.match(head, 0, _YAML_HEAD_BYTES):
+                from toolwire_workers.files.yaml_cassettes import read_interactions
+
+                yield from self._items(read_interactions(text, self._limit))
+            for chunk in text:
+                yield from self._feed(framer, chunk)
+            yield from self._items(framer.close())
+        except DamagedFileError as error:
+            yield from self._items(framer.close())
+            yield Unreadable(framer.line if head else 0, str(error))
+
+    def _feed(self, framer: Framer, chunk: bytes) -> Iterator[LogItem]:
+        start, end = chunk.find(b"\n") + 1, chunk.rfind(b"\n") + 1
+        if self._in_bulk and start < end <= self._limit:
+            yield from self._items(framer.feed(chunk[:start]))
+            if framer.between_lines and (usual := read_usual_lines(chunk[start:end])):
+                yield (lines := UsualLines(framer.line, *usual))
+                framer.line += len(lines.records)
+                start = end
+            chunk = chunk[start:]
+        yield from self._items(framer.feed(chunk))
+
+    def _items(self, frames: Iterable[Frame]) -> Iterator[LogItem]:
+        for frame in frames:
+            if isinstance(frame, Event):
+                yield read_dumped(frame.text, frame.line) or LogValue(frame.text, frame.line)
+            elif isinstance(frame, Entry):
+                yield from self._exchanges.read(frame)
+            elif isinstance(frame, HttpHead):
+                yield NextResponse()
+                if frame.status >= 400:
+                    yield failed_request(frame.line, frame.status)
+            elif not KCAT_REMARK.fullmatch(frame.start):
+                stream = salvage_stream(frame.start)
+                yield Unreadable(frame.line, frame.reason, (stream,) if stream else ())
+
+
+def _log_text(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A log, or the body of a recorded response, as UTF-8. Raises `DamagedFileError`."""
+    head, rest = peek(unpacked(chunks), 5)
+    if head.startswith(b"HTTP/"):  # `curl -i` prints a binary body as it is
+        head, rest = peek(rest, CHUNK_BYTES, _BODY.search)
+        body = _BODY.search(head, 0, CHUNK_BYTES)
+        if body and head.startswith((GZIP_MAGIC, b"\0"), body.end()):
+            yield next(rest)[: body.end()]
+            rest = unpacked(chain([head[body.end() :]], rest))
+    head, rest = peek(rest, event_stream.PRELUDE_BYTES, lambda head: head[:1].strip(b"\0"))
+    if not event_stream.starts_with_frame(head):
+        yield from as_utf8(rest)
+        return
+    try:
+        yield from (event + b"\n" for event in event_stream.events(rest))
+    except event_stream.FrameError as error:
+        raise DamagedFileError(str(error)) from None

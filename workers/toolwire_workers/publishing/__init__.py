@@ -1,1 +1,0 @@
-"""`toolwire publish`: log files onto a topic."""
