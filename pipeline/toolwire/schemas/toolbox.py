@@ -19,6 +19,7 @@ from toolwire.schemas.graph import Node, compile_graph
 from toolwire.schemas.limits import MAX_SCHEMA_DEPTH, Budget
 from toolwire.schemas.type_refs import check_catalog, expand_type_refs
 from toolwire_codecs.findings import Diagnostic
+from toolwire_codecs.json.lexer import DEPTH_STEP, Lexer, depth
 from toolwire_codecs.json.values import encode, same_value
 
 MAX_CACHED_TOOLBOXES = 1024
@@ -204,7 +205,6 @@ def _own_copy(catalog: Any) -> dict[str, Any]:
 _MAX_TEXT_DEPTH = MAX_SCHEMA_DEPTH + 20
 
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
-_UP_TO_BRACKET = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"|[^"\[\]{}]++)*+([\[\]{}])', re.DOTALL)
 
 
 def _decode_definitions(data: bytes) -> Any:
@@ -217,7 +217,7 @@ def _decode_definitions(data: bytes) -> Any:
 
 
 def _parse(text: str) -> Any:
-    if text.count("[") + text.count("{") > _MAX_TEXT_DEPTH:
+    if text.count("[") + text.count("{") > _MAX_TEXT_DEPTH and depth(text) >= _MAX_TEXT_DEPTH:
         text = _cut_deep_values(text)
     try:
         return _decode(text)
@@ -227,21 +227,16 @@ def _parse(text: str) -> Any:
 
 
 def _cut_deep_values(text: str) -> str:
+    """The text with the containers at the greatest depth emptied."""
     kept = []
-    depth = start = position = 0
-    while found := _UP_TO_BRACKET.match(text, position):
-        position = found.end()
-        if found[1] in "[{":
-            depth += 1
-            if depth == _MAX_TEXT_DEPTH:
-                kept.append(text[start:position])
-        else:
-            if depth == _MAX_TEXT_DEPTH:
-                start = position - 1
-            depth -= 1
-    if depth < _MAX_TEXT_DEPTH:
-        kept.append(text[start:])
-    return "".join(kept)
+    level = start = 0
+    for end, mark in Lexer().marks(text):
+        if level == _MAX_TEXT_DEPTH and mark in "]}":
+            start = end - 1
+        level += DEPTH_STEP.get(mark, 0)
+        if level == _MAX_TEXT_DEPTH and mark in "[{":
+            kept.append(text[start:end])
+    return "".join(kept) + (text[start:] if level < _MAX_TEXT_DEPTH else "")
 
 
 def _fraction(text: str) -> Decimal:
