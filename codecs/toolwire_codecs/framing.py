@@ -143,7 +143,7 @@ class Framer:
     def between_lines(self) -> bool:
         """Nothing is begun, so a caller may read whole lines itself and add them to `line`."""
         begun = self._reading or self._data or self._open_arrays or self._event_name
-        return self._at_line_start and not (begun or self._indent)
+        return self._at_line_start and not (begun or self._indent or self._after_cr)
 
     def _run(self) -> list[Frame]:
         next(self._parser, None)

@@ -54,6 +54,16 @@ class _UsualRecord(Record, forbid_unknown_fields=True, kw_only=True):
     stream: Annotated[str, Meta(min_length=1)]
 
 
+class _BareEvent(Struct, gc=False):
+    """Decoding as this proves that an object is no wrapped record."""
+
+    stream: None = None
+    data: None = None
+    seq: None = None
+    end: None = None
+    await_end: None = None
+
+
 class UnreadableError(ValueError):
     """Input cannot be used. The message names the cause and never quotes the input.
 
@@ -70,6 +80,7 @@ EventText: TypeAlias = bytes | UnreadableError
 RecordReader: TypeAlias = Callable[[bytes, str | None, int | None], Record]
 
 _RECORD = msgspec.json.Decoder(Record)
+_BARE = msgspec.json.Decoder(_BareEvent)
 _USUAL = msgspec.json.Decoder(_UsualRecord)
 
 
@@ -109,10 +120,12 @@ def _read_unusual(value: bytes) -> Record:
         if value in (b"null", b"[]", b'""'):
             raise UnreadableError("the record holds no event")
         return Record(data=Raw(value))
-    outline = outline_of(value)
-    fields = outline.fields
-    if "stream" not in fields and fields.keys().isdisjoint(_WRAPPER_ONLY):
+    try:
+        _BARE.decode(value)
         return Record(data=Raw(value))
+    except (ValueError, RecursionError):
+        outline = outline_of(value)
+    fields = outline.fields
     name = outline.text("stream")
     is_event = bool(outline.type) or detect(outline) is not None
     if name and ("data" in fields or not is_event):

@@ -30,7 +30,7 @@ class Probe:
         self.dialect: Dialect | None = None
         self.response_id = ""
         self.identified = self.opens = self.finishes = self.early = False
-        self.has_usage = self.has_choices = self.is_error = self.looks_like_event = False
+        self.has_usage = self.has_choices = self.is_error = False
         self.terminal = event == DONE
         self.pieces: list[Piece] = []
         self.drafts: list[Draft] = []
@@ -42,11 +42,6 @@ class Probe:
 
     def _read(self, event: bytes) -> None:
         outline = outline_of(event)
-        # A new kind of event says what it is, or is an object under a single key.
-        values = [bytes(value)[:1] for value in outline.fields.values()]
-        self.looks_like_event = (
-            bool(outline.type or outline.text("object")) or values == [b"{"] or is_filler(outline)
-        )
         self.has_usage = "usage" in outline.fields
         self.dialect = detect(outline)
         if self.dialect:
@@ -55,6 +50,15 @@ class Probe:
                 reader.close()
                 return
         self.terminal = self.is_error = is_error(outline)
+
+    @property
+    def looks_like_event(self) -> bool:
+        """A new kind of event says what it is, or is an object under a single key."""
+        outline = outline_of(self.event)
+        values = [bytes(value)[:1] for value in outline.fields.values()]
+        return (
+            bool(outline.type or outline.text("object")) or values == [b"{"] or is_filler(outline)
+        )
 
     def identify(self, model: str | None, response_id: str | None, *, opens: bool) -> None:
         self.identified, self.response_id, self.opens = True, response_id or "", opens

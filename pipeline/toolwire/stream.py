@@ -36,6 +36,7 @@ from toolwire.schemas import Toolbox, ToolLoader, ToolsError
 from toolwire.settings import Settings
 from toolwire_codecs.calls import ambiguous
 from toolwire_codecs.dialect import (
+    ABSENT,
     Dialect,
     Outcome,
     Reader,
@@ -179,7 +180,7 @@ class Stream:
         self.letters: list[DeadLetter] = []
         self._loader = loader
         self._reader: Reader
-        self._decode_delta: Callable[[Raw], object] | None = None
+        self._decode_delta: Callable[[bytes | Raw], object] | None = None
         self._digests = array("I")  # of the records applied so far, by `seq`
         self._held_bytes = 0
         self._loss: str | None = None  # how it is known that an event was lost
@@ -215,16 +216,22 @@ class Stream:
         An offset of 0 is also that of a record that stands on no line of a log.
         """
         self.last_offset, self.seen_at = offset or self.last_offset, clock
-        if self.early:
+        seq, digests = record.seq, self._digests
+        if self.early or not (seq is None or seq == len(digests)):
             self._reorder(record, size, offset, source)
-        elif record.seq == len(self._digests):
-            self._digests.append(digest(record))
-            self._apply(record, offset, source)
-        elif record.seq is None:
-            self.sequenced = False
-            self._apply(record, offset, source)
         else:
-            self._reorder(record, size, offset, source)
+            # Nearly every record has only `data`, and is spared the calls that would find that out.
+            only_data = (
+                record.tools is record.meta is ABSENT
+                and not (record.end or record.await_end or record.flag or record.dialect)
+                and record.targets is None
+            )
+            if seq is None:
+                self.sequenced = False
+            else:
+                digests.append(crc32(record.data) if only_data else digest(record))
+            if not (only_data and self._read_delta(record.data)):
+                self._apply(record, offset, source)
         if self.response.changed:
             self.response.changed = False
             return True
@@ -313,16 +320,8 @@ class Stream:
         if self.ending:
             self.letters += late_letters(record, offset, source)
             return
-        texts = record.tools or record.meta or record.flag or record.dialect
-        if texts or record.await_end or record.targets is not None:
-            self._apply_options(record, offset, source)
-        # The short path spares a record that is one plain delta the search for its events.
-        try:
-            delta = self._decode_delta and self._decode_delta(record.data)
-        except (ValueError, RecursionError):
-            delta = None
-        if delta is None or not self._reader.read_delta(delta):
-            self._apply_events(record, offset, source)
+        self._apply_options(record, offset, source)
+        self._apply_events(record, offset, source)
         if record.end:
             self._end(ABORTED if record.end == "abort" else NATURAL)
         elif self.response.terminated and not self.options.await_end:
@@ -357,10 +356,13 @@ class Stream:
     def _apply_events(self, record: Record, offset: int, source: Any) -> None:
         """Events after one that is unreadable still apply, so that their calls are reported."""
         problem: Exception | None = None
-        for event in events_in(record.data):
+        events = events_in(record.data)
+        for event in events:
             try:
                 if not isinstance(event, bytes):
                     problem = problem or event
+                elif len(events) > 1 and not self.response.terminated and self._read_delta(event):
+                    continue
                 elif not self._apply_event(event) and not self._unrecognized:
                     letter = DeadLetter("unreadable", _NO_DIALECT, self.name, offset, source)
                     self._unrecognized = letter
@@ -374,6 +376,14 @@ class Stream:
             self._decode_delta = None  # from here on, each event is probed first
         if problem:
             self._unreadable(problem, offset, source)
+
+    def _read_delta(self, event: bytes | Raw) -> bool:
+        """The short path. False: this is no plain delta, and nothing was done."""
+        try:
+            delta = self._decode_delta and self._decode_delta(event)
+        except (ValueError, RecursionError):
+            return False
+        return delta is not None and self._reader.read_delta(delta)
 
     def _apply_event(self, event: bytes) -> bool:
         """False: no dialect is known yet, and this is neither filler nor `[DONE]`."""
@@ -409,7 +419,7 @@ class Stream:
             self._decode_delta = self._reader.delta_decoder.decode
 
     def _end(self, ending: Ending) -> None:
-        self.ending = self.ending or ending
+        self.ending, self._decode_delta = self.ending or ending, None
         self.response.changed = True
 
     def _unreadable(self, error: Exception, offset: int, source: Any) -> None:
@@ -424,12 +434,12 @@ class Stream:
 
 
 def digest(record: Record) -> int:
-    """What a record says, apart from when it was sent. It tells a repeat from a second claim."""
+    """What a record says, apart from when it was sent. With only `data`, that is its CRC."""
     said = crc32(record.data)
     if record.end or record.await_end or record.flag or record.targets is not None:
         rest = (record.end or None, record.await_end or None, record.flag, record.targets)
         said = crc32(repr(rest).encode(), said)
-    return crc32(record.meta, crc32(record.tools, said)) if record.meta or record.tools else said
+    return crc32(record.meta, crc32(record.tools, said))
 
 
 def late_letters(record: Record, offset: int, source: Any) -> list[DeadLetter]:

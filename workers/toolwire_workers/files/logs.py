@@ -52,28 +52,29 @@ class LogReader:
     def parse(self, chunks: Iterable[bytes]) -> Iterator[LogItem]:
         head, text = peek(_log_text(chunks), _YAML_HEAD_BYTES, lambda h: not _MAY_BE_YAML.match(h))
         framer = Framer(self._limit, archive_keys)
+        tail, damage = b"", ""  # `tail` is the start of the line after those read in bulk
         try:
             if _YAML_CASSETTE.match(head, 0, _YAML_HEAD_BYTES):
                 from toolwire_workers.files.yaml_cassettes import read_interactions
 
                 yield from self._items(read_interactions(text, self._limit))
             for chunk in text:
-                yield from self._feed(framer, chunk)
-            yield from self._items(framer.close())
+                chunk, tail = tail + chunk, b""
+                start = 0 if framer.between_lines else chunk.find(b"\n") + 1
+                end = chunk.rfind(b"\n") + 1
+                yield from self._items(framer.feed(chunk[:start]))
+                may_be_usual = self._in_bulk and framer.between_lines and end <= self._limit
+                if may_be_usual and start < end and (usual := read_usual_lines(chunk[start:end])):
+                    yield (lines := UsualLines(framer.line, *usual))
+                    framer.line += len(lines.records)
+                    tail = chunk[end:]
+                else:
+                    yield from self._items(framer.feed(chunk[start:]))
         except DamagedFileError as error:
-            yield from self._items(framer.close())
-            yield Unreadable(framer.line if head else 0, str(error))
-
-    def _feed(self, framer: Framer, chunk: bytes) -> Iterator[LogItem]:
-        start, end = chunk.find(b"\n") + 1, chunk.rfind(b"\n") + 1
-        if self._in_bulk and start < end <= self._limit:
-            yield from self._items(framer.feed(chunk[:start]))
-            if framer.between_lines and (usual := read_usual_lines(chunk[start:end])):
-                yield (lines := UsualLines(framer.line, *usual))
-                framer.line += len(lines.records)
-                start = end
-            chunk = chunk[start:]
-        yield from self._items(framer.feed(chunk))
+            damage = str(error)
+        yield from self._items(framer.feed(tail) + framer.close())
+        if damage:
+            yield Unreadable(framer.line if head else 0, damage)
 
     def _items(self, frames: Iterable[Frame]) -> Iterator[LogItem]:
         for frame in frames:

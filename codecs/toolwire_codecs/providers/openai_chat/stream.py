@@ -61,10 +61,15 @@ class _Choice(Struct, Generic[A], gc=False):
 
 class _Chunk(Struct, Generic[A], gc=False):
     id: str | int | None = None
-    object: str | None = None
-    model: str | None = None
     choices: list[_Choice[A]] | None = None
     error: Raw = ABSENT
+
+
+class _Head(Struct, gc=False):
+    """What is read of a response's first chunk alone."""
+
+    object: str | None = None
+    model: str | None = None
 
 
 class _DeltaFunction(_Function[str], kw_only=True):
@@ -101,6 +106,7 @@ class _DeltaChunk(_Chunk[None], kw_only=True):
     error: None = None  # type: ignore[assignment]
 
 
+_HEAD = msgspec.json.Decoder(_Head)
 _TEXT_ARGUMENTS = msgspec.json.Decoder(_Chunk[str | None])
 _ANY_ARGUMENTS = msgspec.json.Decoder(_Chunk[Raw])
 
@@ -171,7 +177,7 @@ class ChatReader(Reader):
             return False
         response_id = str(chunk.id or "")
         if not self._choices:
-            self._identify(chunk, response_id, chunk.choices)
+            self._identify(decode_tolerantly(_HEAD, event), response_id, chunk.choices)
         self._follow_id(response_id, chunk.choices)
         for part in chunk.choices:
             choice = self._choices.get(part.index) or self._add_choice(part.index)
@@ -194,14 +200,14 @@ class ChatReader(Reader):
             self.sink.terminate()
         return True
 
-    def _identify(self, chunk: _Chunk[Any], response_id: str, parts: list[_Choice[Any]]) -> None:
+    def _identify(self, head: _Head, response_id: str, parts: list[_Choice[Any]]) -> None:
         opens = False
         for part in parts:
-            self._whole |= _is_whole(part, chunk.object)
+            self._whole |= _is_whole(part, head.object)
             # Some servers send the role on every chunk, even on those after the finish reason.
             if (delta := part.delta) and delta.role and not part.index:
                 opens |= bool(delta.tool_calls) or not part.finish_reason
-        self.sink.identify(chunk.model, response_id, opens=opens or self._whole)
+        self.sink.identify(head.model, response_id, opens=opens or self._whole)
 
     def _follow_id(self, response_id: str, parts: list[_Choice[Any]]) -> None:
         """A first call under a new id, from a server that keeps its id, is a second response."""
