@@ -47,6 +47,7 @@ _LOADER = ToolLoader()
 
 class _Head(msgspec.Struct):
     kind: str
+    id: str
     choice: int = 0
     call: dict[str, msgspec.Raw] = {}
     error: dict[str, Any] = {}
@@ -64,6 +65,12 @@ def verdicts(envelopes: Iterable[bytes]) -> Verdicts:
         for head in heads
         if head.kind == "call"
     ]
+
+
+def identities(envelopes: Iterable[bytes]) -> list[tuple[str, str]]:
+    """Each call's `id` and outcome. A loss is worded by whoever saw it."""
+    heads = (msgspec.json.decode(envelope, type=_Head) for envelope in envelopes)
+    return sorted((head.id, head.error.get("code", "ok")) for head in heads if head.kind == "call")
 
 
 def _canonical(arguments: msgspec.Raw | None) -> bytes | None:

@@ -1,0 +1,209 @@
+"""One response, sound or damaged, gets the same verdicts by every way in.
+
+docs/architecture.md names the differences that are inherent, and the last tests here hold them.
+"""
+
+import json
+import random
+
+import pytest
+
+from fuzz.mutation import JsonMutator
+from fuzz.targets.parity import check_body, check_log
+from fuzz.ways_in import Ways, verdicts
+from tests.support import ROOT
+from tests.support.engine import DONE, dumps, exact, wrap
+from tests.support.streams import DIALECTS, Call, chunk, entry, streamed
+from toolwire import stream
+from toolwire.library import intake
+from toolwire_codecs import framing
+from toolwire_codecs.providers.openai_chat.stream import ChatReader
+
+PAY = Call("pay", '{"n":1000}')
+CASES = {
+    f"{path.parent.name}/{path.stem}": exact(path.read_bytes())
+    for path in sorted((ROOT / "tests/quirks").glob("*/*.json"))
+} | {dialect: {"events": streamed(dialect, [PAY], size=2)} for dialect in DIALECTS}
+CHAT = CASES["openai-chat"]["events"]
+PLAIN = Ways()
+
+
+def ways_for(case):
+    return Ways(dumps(case["tools"]).encode() if case.get("tools") else None)
+
+
+def text_of(event):
+    return event if isinstance(event, str) else dumps(event)
+
+
+def lines(events):
+    return "".join(f"{text_of(event)}\n" for event in events).encode()
+
+
+def sse(events):
+    return "".join(f"data: {text_of(event)}\n\n" for event in events).encode()
+
+
+def outcomes(found):
+    return [verdict.outcome for verdict in found]
+
+
+def of_log(log, ways=PLAIN):
+    return verdicts(check_log(ways, log))
+
+
+def everywhere(body, ways=PLAIN):
+    """The verdicts on a body, which must also be those on a file that holds it."""
+    found = check_body(ways, body)
+    assert of_log(body, ways) == found, "a file differs from parse"
+    return found
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_sound_response(name):
+    events, ways = CASES[name]["events"], ways_for(CASES[name])
+    found = everywhere(sse(events), ways)
+    assert len(found) == len(CASES[name].get("expect", [PAY]))
+    assert everywhere(lines(events), ways) == found
+    for numbered in (True, False):
+        assert of_log(lines(wrap(events, numbered=numbered)), ways) == found
+    objects = [e if e == DONE else exact(dumps(e)) for e in events]
+    assert set(map(tuple, ways.of_objects(objects).values())) == {tuple(found)}
+
+
+INTRUDERS = {
+    b'event: error\ndata: {"message":"overloaded"}\n\n': "voided",
+    b"event: error\ndata: overloaded\n\n": "voided",
+    b"event: error\n\n": "voided",
+    b"data: ping\n\n": "ok",
+    b"event: ping\ndata: 17\n\n": "ok",
+    b": a comment\nid: 7\nretry: 5\ndata:\n\n": "ok",
+    b'data: {"choices":[{"del\n\n': "lost_events",
+    b'":"00"}}]}}]}\n\n': "lost_events",
+    b"data: words\n\n": "lost_events",
+}
+
+
+@pytest.mark.parametrize("intruder", INTRUDERS)
+def test_an_odd_event_after_a_closed_call(intruder):
+    ending = b"" if INTRUDERS[intruder] == "voided" else sse(CHAT[-2:])
+    assert outcomes(everywhere(sse(CHAT[:-2]) + intruder + ending)) == [INTRUDERS[intruder]]
+
+
+@pytest.mark.parametrize("dialect", [d for d in DIALECTS if len(CASES[d]["events"]) > 5])
+def test_a_line_torn_in_mid_call(dialect):
+    events = [text_of(event) for event in CASES[dialect]["events"]]
+    for cut in (1, 9, len(events[3]) // 2, len(events[3]) - 1):
+        torn = [*events[:3], events[3][:cut], *events[4:]]
+        assert outcomes(everywhere(sse(torn))) == outcomes(everywhere(lines(torn)))
+        assert outcomes(everywhere(sse(torn))) == ["lost_events"]
+        for numbered in (True, False):
+            records = [dumps(r) for r in wrap(CASES[dialect]["events"], numbered=numbered)]
+            records[3] = records[3][:cut]
+            assert outcomes(of_log(lines(records))) == ["lost_events"]
+
+
+def two_choices():
+    """Choice 0 finishes first, and the fourth event holds the zeros of choice 1."""
+    return [
+        chunk(entry(0, "a", "pay", '{"n":1}'), choice=0),
+        chunk(entry(0, "b", "pay", '{"n":10'), choice=1),
+        chunk(choice=0, finish="tool_calls"),
+        chunk(entry(0, text="00"), choice=1),
+        chunk(entry(0, text="}"), choice=1),
+        chunk(choice=1, finish="tool_calls"),
+    ]
+
+
+@pytest.mark.parametrize("form", [list, lambda events: wrap(events, numbered=False)])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3, 4, 5), (0, 2, 3, 1, 4, 5)])
+@pytest.mark.parametrize("tear", [lambda line: line[:5], lambda line: line[-20:]])
+def test_a_line_torn_after_one_of_two_choices_has_finished(form, order, tear):
+    events = two_choices()
+    log = [dumps(record) for record in form([events[n] for n in order])]
+    log[order.index(3)] = tear(log[order.index(3)])
+    assert outcomes(of_log(lines(log))) == ["lost_events"] * 2
+
+
+def repeated(change):
+    records = wrap(CHAT)
+    return lines([*records[:5], records[4] | change(records[4]["data"]), *records[5:]])
+
+
+REPEATS = {
+    "the same": (lambda event: {}, "ok"),
+    "with a time": (lambda event: {"ts": 5}, "ok"),
+    "with empty options": (lambda event: {"end": False, "flag": None}, "ok"),
+    "with other padding": (lambda event: {"data": event | {"obfuscation": "x"}}, "lost_events"),
+    "of another response": (lambda event: {"data": event | {"id": "other"}}, "lost_events"),
+    "with an end": (lambda event: {"end": True}, "lost_events"),
+}
+
+
+@pytest.mark.parametrize("kind", REPEATS)
+def test_a_repeated_seq(kind):
+    change, outcome = REPEATS[kind]
+    assert outcomes(of_log(repeated(change))) == [outcome]
+
+
+def test_a_second_response_after_blank_ids():
+    head = [chunk(role="assistant", response_id=""), chunk(content="", response_id="")]
+    calls = [chunk(entry(0, f"call_{n}", "pay", '{"n":1}'), response_id=n) for n in "AB"]
+    events = [*head, chunk(content="Paying", response_id="A"), *calls, chunk(finish="stop")]
+    assert outcomes(of_log(lines(wrap(events)))) == ["ambiguous_fragments"] * 2
+    assert outcomes(check_body(PLAIN, sse(events))) == ["ambiguous_fragments"] * 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_seeded_mutations(seed):
+    dice = random.Random(seed)
+    responses = [case["events"] for case in CASES.values()]
+    mutator = JsonMutator(map(lines, responses))
+    forms = [lines, sse, lambda e: lines(wrap(e)), lambda e: lines(wrap(e, numbered=False))]
+    for _ in range(60):
+        data = dice.choice(forms)(dice.choice(responses))
+        for _ in range(dice.randint(1, 3)):
+            data = mutator.mutate(data, dice)
+        check_log(PLAIN, data)
+        check_body(PLAIN, data)
+
+
+def test_a_second_digest_would_be_found(monkeypatch):
+    digest = stream.digest
+    monkeypatch.setattr(stream, "digest", lambda record: digest(record) ^ 1)
+    with pytest.raises(AssertionError):
+        test_a_repeated_seq("the same")
+
+
+def test_a_short_path_with_a_rule_of_its_own_would_be_found(monkeypatch):
+    monkeypatch.setattr(ChatReader, "read_delta", lambda reader, event: True)
+    with pytest.raises(AssertionError, match="without the short path differs"):
+        of_log(lines(wrap(CHAT)))
+
+
+def test_a_second_rule_for_sse_would_be_found(monkeypatch):
+    class IgnoringNames(framing.Framer):
+        def feed(self, chunk):
+            return super().feed(chunk.replace(b"event: error", b"event: other"))
+
+    monkeypatch.setattr(intake, "Framer", IgnoringNames)
+    with pytest.raises(AssertionError, match="differs from parse"):
+        test_an_odd_event_after_a_closed_call(next(iter(INTRUDERS)))
+
+
+def test_a_file_blames_no_finished_stream_for_a_lost_line_though_a_body_must():
+    body = sse(CHAT[:-1]) + b'data: {"usa\n\n'
+    assert outcomes(of_log(body)) == ["ok"]
+    assert outcomes(check_body(PLAIN, body)) == ["lost_events"]
+
+
+def test_a_file_may_hold_two_responses_though_a_body_may_not():
+    body = b"".join(sse(streamed("anthropic", [PAY._replace(id=name)])) for name in "ab")
+    assert outcomes(of_log(body)) == ["ok"] * 2
+    assert outcomes(check_body(PLAIN, body)) == ["ambiguous_fragments"] * 2
+
+
+def test_only_bytes_can_show_a_repeated_key():
+    text = dumps(streamed("gemini", [Call("pay", '{"n":1,"n":2}')]))
+    assert outcomes(everywhere(text.encode())) == ["invalid_json"]
+    assert outcomes(PLAIN.of_objects(json.loads(text))["parse on dicts"]) == ["ok"]
