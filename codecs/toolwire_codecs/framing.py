@@ -209,7 +209,8 @@ class Framer:
             self._lose(_UNEXPECTED, self._take(end)[:_LOSS_START_BYTES])
 
     def _end_response(self) -> None:
-        if self._event_name not in (b"", b"error") and self.line <= self._name_line + 1:
+        just_named = self.line - self._at_line_start == self._name_line
+        if just_named and self._event_name not in (b"", b"error"):
             self._frames.append(Loss(self._name_line, _NO_DATA))
             self._event_name = b""
         self._end_event_without_data()

@@ -25,7 +25,9 @@ _LAST = b'{"last":true}'
 
 def check(data: bytes) -> None:
     records = _read(data)
-    assert _read(data, step=1 + len(data) % 5 + len(data) // 50) == records, "the cuts mattered"
+    in_pieces = _read(data, step=1 + len(data) % 5 + len(data) // 50)
+    if in_pieces != records:  # how much of a damaged block is lost depends on the reads
+        assert all(_is_damaged(each[-1]) for each in (records, in_pieces)), "the cuts mattered"
     assert all(len(r.value) <= 1100 for r in _read(data, limit=500) if isinstance(r, LogValue))
 
     results = _replayed(LogReader().parse([data]))
@@ -43,6 +45,10 @@ def check(data: bytes) -> None:
             last = _read(data + b"\n" + _LAST + b"\n")[-2:]
             values = [record.value for record in last if isinstance(record, LogValue)]
             assert _LAST in values, "a later line was swallowed"
+
+
+def _is_damaged(last: LogValue | Unreadable) -> bool:
+    return isinstance(last, Unreadable) and last.reason.startswith(("the gzip", "the UTF-"))
 
 
 def _read(data: bytes, step: int = 1 << 20, limit: int = 1 << 20) -> list[LogValue | Unreadable]:

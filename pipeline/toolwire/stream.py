@@ -217,7 +217,9 @@ class Stream:
         """
         self.last_offset, self.seen_at = offset or self.last_offset, clock
         seq, digests = record.seq, self._digests
-        if self.early or not (seq is None or seq == len(digests)):
+        if seq is None and record.flag == "lost" and not (record.data or record.end):
+            self._apply(record, offset, source)  # news of a loss has no place in the order
+        elif self.early or not (seq is None or seq == len(digests)):
             self._reorder(record, size, offset, source)
         else:
             # Nearly every record has only `data`, and is spared the calls that would find that out.

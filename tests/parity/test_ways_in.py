@@ -13,7 +13,7 @@ from fuzz.targets.parity import check_body, check_log
 from fuzz.ways_in import Ways, verdicts
 from tests.support import ROOT
 from tests.support.engine import DONE, dumps, exact, wrap
-from tests.support.streams import DIALECTS, Call, chunk, entry, streamed
+from tests.support.streams import DIALECTS, Call, chunk, entry, streamed, two_choices
 from toolwire import stream
 from toolwire.library import intake
 from toolwire_codecs import framing
@@ -101,18 +101,6 @@ def test_a_line_torn_in_mid_call(dialect):
             records = [dumps(r) for r in wrap(CASES[dialect]["events"], numbered=numbered)]
             records[3] = records[3][:cut]
             assert outcomes(of_log(lines(records))) == ["lost_events"]
-
-
-def two_choices():
-    """Choice 0 finishes first, and the fourth event holds the zeros of choice 1."""
-    return [
-        chunk(entry(0, "a", "pay", '{"n":1}'), choice=0),
-        chunk(entry(0, "b", "pay", '{"n":10'), choice=1),
-        chunk(choice=0, finish="tool_calls"),
-        chunk(entry(0, text="00"), choice=1),
-        chunk(entry(0, text="}"), choice=1),
-        chunk(choice=1, finish="tool_calls"),
-    ]
 
 
 @pytest.mark.parametrize("form", [list, lambda events: wrap(events, numbered=False)])

@@ -61,6 +61,18 @@ def entry(index=None, call_id=None, name=None, text=None):
     return _given(index=index, id=call_id, type=call_id and "function", function=function)
 
 
+def two_choices():
+    """Choice 0 finishes first, and the fourth event holds the zeros of choice 1."""
+    return [
+        chunk(entry(0, "a", "pay", '{"n":1}'), choice=0),
+        chunk(entry(0, "b", "pay", '{"n":10'), choice=1),
+        chunk(choice=0, finish="tool_calls"),
+        chunk(entry(0, text="00"), choice=1),
+        chunk(entry(0, text="}"), choice=1),
+        chunk(choice=1, finish="tool_calls"),
+    ]
+
+
 def candidate(*parts, finish=None, choice=0, response_id="r1"):
     """A Gemini chunk."""
     content = {"role": "model", "parts": list(parts)}

@@ -128,6 +128,10 @@ def test_other_text_is_named_and_never_quoted(noise):
     assert reason.startswith("expected a JSON object or an SSE field")
 
 
+def test_a_log_that_was_rotated_by_truncation_is_read_after_its_zeros():
+    assert sorted_out(read("\0" * 99 + "\n" + json_lines(NEXT))) == (NEXT, [1])
+
+
 def test_cut_off_gzip_gives_all_that_it_holds():
     packer = zlib.compressobj(wbits=31)
     data = packer.compress(json_lines(EVENTS).encode()) + packer.flush(zlib.Z_SYNC_FLUSH)

@@ -72,7 +72,8 @@ def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """UTF-8 is passed on unchecked, so that a bad byte spoils its own record and no other."""
     head, rest = peek(chunks, 4)
     encoding = json.detect_encoding(head[:4])
-    if encoding.startswith("utf-8"):
+    # Rotating a log by truncation leaves zeros at its start, which are no sign of a wide encoding.
+    if encoding.startswith("utf-8") or not any(head[:4]):
         yield from rest
         return
     text = io.TextIOWrapper(io.BufferedReader(ChunkFile(rest)), encoding, "surrogatepass", "")

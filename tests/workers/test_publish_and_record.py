@@ -11,6 +11,7 @@ from devtools.demo import LOG
 from devtools.traffic import anthropic_events, chat_events, payment
 from devtools.workers import TOOLWIRE, clean_environment
 from tests.support.kafka_flows import by_stream, on_topic, produce, toolwire, verdicts
+from tests.support.streams import two_choices
 
 CALLS = [("send_payment", ['{"to":"a","cents":10', "00", "}"])]
 
@@ -59,6 +60,21 @@ async def test_files_of_every_kind_give_what_replay_gives(kafka, start_worker, t
 
     places = {(r.key, r.partition) for r in await read_committed(kafka, topics.input) if r.key}
     assert len(places) == 12 and len({partition for _, partition in places}) == 3
+
+
+@pytest.mark.parametrize("wrapped", [True, False])
+async def test_a_line_torn_after_one_of_two_choices_has_finished_is_a_loss(
+    kafka, topics, start_worker, wrapped
+):
+    events = [*two_choices(), "[DONE]"]
+    lines = [json.dumps({"stream": "r1", "data": event} if wrapped else event) for event in events]
+    lines[3] = lines[3][:5]  # it held the last two zeros of 1000
+    log = "\n".join(lines).encode()
+    result = toolwire("publish", "-", *on_topic(kafka, topics.input), stdin=log)
+    assert result.returncode == 1 and b"<stdin>:4: " in result.stderr
+    start_worker(kafka, topics)
+    *calls, end = (json.loads(r.value) for r in await read_committed(kafka, topics.output, 3))
+    assert ([call["error"]["code"] for call in calls], end["calls"]) == (["lost_events"] * 2, 2)
 
 
 async def test_a_record_too_large_for_the_topic_is_a_loss_to_its_stream(
