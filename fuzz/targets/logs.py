@@ -42,7 +42,9 @@ def check(data: bytes) -> None:
         assert _read(gzip.compress(data, 1)) == records, "gzip mattered"
         if not _CONTAINER.search(data):
             _check_values(data, records)
-            last = _read(data + b"\n" + _LAST + b"\n")[-2:]
+            last = _read(data + b"\n" + _LAST + b"\n")[
+                -3:
+            ]  # an open SSE event or array ends after it
             values = [record.value for record in last if isinstance(record, LogValue)]
             assert _LAST in values, "a later line was swallowed"
 
