@@ -19,6 +19,18 @@ def bedrock(shape, value):
         raise ValueError("botocore refuses the event")
 
 
+def known(kind):
+    """google-genai wraps what it cannot read, where the other SDKs raise."""
+
+    def read(value):
+        model = pydantic.TypeAdapter(kind).validate_python(value)
+        if "is_unknown" in repr(model):
+            raise ValueError("google-genai does not know the event")
+        return model
+
+    return read
+
+
 @cache
 def sdk_readers(dialect):
     """What reads an event, and what reads a whole response."""
@@ -44,6 +56,11 @@ def sdk_readers(dialect):
         case "cohere-v2":
             from cohere import V2ChatResponse as Whole
             from cohere import V2ChatStreamResponse as Event
+        case "gemini-interactions":
+            from google.genai.interactions import Interaction as Whole
+            from google.genai.interactions import InteractionSSEEvent as Event
+
+            return known(Event), known(Whole)
         case "bedrock-converse":
             import botocore.session
 

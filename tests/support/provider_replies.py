@@ -20,6 +20,7 @@ class Reply:
     keep: int | None = None
     error: bool = False  # an error event follows the events that are kept
     id: str = "1"
+    body: tuple[str, list[bytes]] | None = None  # a content type and chunks, sent as they are
 
     def numbered(self):
         return [(n, f"call_{self.id}_{n}", *call) for n, call in enumerate(self.calls)]
@@ -148,6 +149,43 @@ def _gemini_chunk(reply, parts, texts, **finish):
     candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **finish}
     head = {"responseId": f"gem-{reply.id}", "modelVersion": "test-model"}
     return _spliced(head | {"candidates": [candidate]}, texts)
+
+
+def interactions_events(reply):
+    def step(index, start, deltas):
+        yield {"event_type": "step.start", "index": index, "step": start}
+        yield from ({"event_type": "step.delta", "index": index, "delta": d} for d in deltas)
+        yield {"event_type": "step.stop", "index": index}
+
+    head = _interaction_head(reply)
+    events = [
+        {"event_type": "interaction.created", "interaction": head | {"status": "in_progress"}}
+    ]
+    events += step(0, {"type": "thought"}, [{"type": "thought_signature", "signature": SIGNATURE}])
+    for index, call_id, name, text in reply.numbered():
+        start = {"type": "function_call", "id": call_id, "name": name, "arguments": {}}
+        deltas = [{"type": "arguments_delta", "arguments": p} for p in fragments(text)]
+        events += step(index + 1, start, deltas)
+    events.append({"event_type": "interaction.completed", "interaction": head})
+    return [*map(json.dumps, events), "[DONE]"]
+
+
+def interactions_whole(reply):
+    steps = [{"type": "thought", "signature": SIGNATURE}] + [
+        {"type": "function_call", "id": call_id, "name": name, "arguments": _SLOT}
+        for _, call_id, name, _ in reply.numbered()
+    ]
+    return _with_arguments(_interaction_head(reply) | {"steps": steps}, reply)
+
+
+def _interaction_head(reply):
+    status = "requires_action" if reply.calls else "completed"
+    return {
+        "id": f"v1_{reply.id}",
+        "object": "interaction",
+        "model": "test-model",
+        "status": status,
+    }
 
 
 def bedrock_events(reply):

@@ -21,6 +21,7 @@ _APIS = {
     "/responses": (replies.responses_events, replies.responses_whole),
     "/messages": (replies.anthropic_events, replies.anthropic_whole),
     "enerateContent": (replies.gemini_events, replies.gemini_whole),
+    "/interactions": (replies.interactions_events, replies.interactions_whole),
     "/converse-stream": (replies.bedrock_events, None),
     "/api/chat": (replies.ollama_events, None),
 }
@@ -56,8 +57,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         path = self.path.partition("?")[0]
-        events, whole = next(api for ending, api in _APIS.items() if path.endswith(ending))
         reply = self.server.answer(request)
+        if reply.body:
+            self._send(*reply.body)
+            return
+        events, whole = next(api for ending, api in _APIS.items() if path.endswith(ending))
         if not (request.get("stream") or "stream" in path):
             self._send("application/json", [whole(reply).encode()])
             return

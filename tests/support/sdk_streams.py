@@ -20,6 +20,7 @@ STREAMS = {
     "anthropic": lambda c: c.anthropic.messages.create(**_ANTHROPIC, stream=True),
     "anthropic-helper": lambda c: c.anthropic.messages.stream(**_ANTHROPIC),
     "gemini": lambda c: c.gemini.models.generate_content_stream(**_GEMINI),
+    "interactions": lambda c: c.gemini.interactions.create(**_RESPONSES, stream=True),
 }
 BODIES = {
     "chat-bytes": lambda c: c.openai.chat.completions.with_streaming_response.create(
@@ -35,6 +36,7 @@ WHOLES = {
     "responses-whole": lambda c: c.openai.responses.create(**_RESPONSES),
     "anthropic-whole": lambda c: c.anthropic.messages.create(**_ANTHROPIC),
     "gemini-whole": lambda c: c.gemini.models.generate_content(**_GEMINI),
+    "interactions-whole": lambda c: c.gemini.interactions.create(**_RESPONSES),
 }
 WAYS = STREAMS | BODIES | WHOLES
 

@@ -16,10 +16,14 @@ CLEAN = {
     "bedrock-converse": "tool_use",
     "ollama-native": "stop",
     "cohere-v2": "TOOL_CALL",
+    "gemini-interactions": "requires_action",
 }
 DIALECTS = tuple(CLEAN)
 # Their streams carry the arguments as text, which can be cut anywhere.
-FRAGMENTED = ("openai-chat", "openai-responses", "anthropic", "bedrock-converse", "cohere-v2")
+FRAGMENTED = (
+    *("openai-chat", "openai-responses", "anthropic", "bedrock-converse", "cohere-v2"),
+    "gemini-interactions",
+)
 
 
 class Call(NamedTuple):
@@ -248,6 +252,32 @@ def _whole_cohere(calls, finish, response_id):
     return {"id": response_id, "finish_reason": finish, "message": message}
 
 
+def function_step(call, value=None):
+    """An Interactions step."""
+    arguments = _object(call) if value is None else value
+    return {"type": "function_call", "id": call.id, "name": call.name, "arguments": arguments}
+
+
+def interaction(steps=None, status="requires_action", response_id="r1"):
+    return _given(id=response_id, object="interaction", model="m", status=status, steps=steps)
+
+
+def _interactions(calls, finish, response_id):
+    opening, last = (interaction(None, status, response_id) for status in ("in_progress", finish))
+    yield {"event_type": "interaction.created", "interaction": opening}
+    for index, (call, pieces) in enumerate(calls):
+        yield {"event_type": "step.start", "index": index, "step": function_step(call, {})}
+        for piece in pieces:
+            delta = {"type": "arguments_delta", "arguments": piece}
+            yield {"event_type": "step.delta", "index": index, "delta": delta}
+        yield {"event_type": "step.stop", "index": index}
+    yield {"event_type": "interaction.completed", "interaction": last}
+
+
+def _whole_interactions(calls, finish, response_id):
+    return interaction(list(map(function_step, calls)), finish, response_id)
+
+
 _BUILDERS = {
     "openai-chat": (_chat, _whole_chat),
     "openai-responses": (_responses, _whole_responses),
@@ -257,6 +287,7 @@ _BUILDERS = {
     "bedrock-converse": (_bedrock, _whole_bedrock),
     "ollama-native": (_ollama, _whole_ollama),
     "cohere-v2": (_cohere, _whole_cohere),
+    "gemini-interactions": (_interactions, _whole_interactions),
 }
 _STREAMED = {dialect: pair[0] for dialect, pair in _BUILDERS.items()}
 _WHOLE = {dialect: pair[1] for dialect, pair in _BUILDERS.items()}

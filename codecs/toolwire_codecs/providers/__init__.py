@@ -50,6 +50,7 @@ _PROVIDERS = (
     _Provider("mistral", mistral.CALLS, request=True),
     _Provider("ollama", stream=True),
     _Provider("cohere", stream=True),
+    _Provider("gemini_interactions", stream=True),
 )
 
 CALL_FORMATS = {

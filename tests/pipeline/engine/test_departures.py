@@ -181,7 +181,9 @@ def test_a_done_marker_is_not_given_to_a_response_that_has_just_begun():
     assert replay_bare(events).runnable == [PAY_ONE, PAY_ONE]
 
 
-@pytest.mark.parametrize("dialect", ["anthropic", "bedrock-converse", "cohere-v2"])
+@pytest.mark.parametrize(
+    "dialect", ["anthropic", "bedrock-converse", "cohere-v2", "gemini-interactions"]
+)
 def test_three_interleaved_responses_without_ids_make_up_no_call(dialect):
     a, b, c = (
         streamed(dialect, [call], response_id=call.id, size=99)

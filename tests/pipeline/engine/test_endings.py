@@ -53,6 +53,13 @@ REASONS = {
         "ERROR TIMEOUT": "error",
         "NOVEL": "eof",
     },
+    "gemini-interactions": {
+        "requires_action completed": "complete",
+        "incomplete budget_exceeded requires_continuation": "length",
+        "failed": "error",
+        "cancelled": "aborted",
+        "idle novel": "eof",
+    },
 }
 TWO_LAST_EVENTS = ("openai-chat", "anthropic", "bedrock-converse")
 VOUCHING = ("openai-responses", "gemini")
@@ -124,6 +131,10 @@ def unfinished(dialect):
         ("bedrock-converse", {"throttlingException": {"message": "x"}}, "error"),
         ("ollama-native", {"error": "x"}, "error"),
         ("cohere-v2", {"type": "message-end", "delta": {"error": "x"}}, "error"),
+        ("gemini-interactions", {"event_type": "error", "error": {"code": "x"}}, "error"),
+        ("gemini-interactions", {"event_type": "error"}, "error"),
+        ("gemini-interactions", {"error": {"code": 503}}, "error"),
+        ("gemini-interactions", {"event_type": "interaction.cancelled"}, "aborted"),
     ],
 )
 def test_an_error_or_a_refusal_voids_whole_calls(dialect, event, finish):

@@ -121,7 +121,7 @@ def test_a_record_with_no_usable_stream_name_is_a_dead_letter(record):
 
 
 def test_a_stream_of_no_known_dialect_is_reported():
-    run = replay([{"event_type": "step.start", "step": {"type": "function_call", "name": "f"}}])
+    run = replay([{"event_type": "novel.start", "step": {"type": "function_call", "name": "f"}}])
     assert (run.notes, len(run.letters)) == ({"unknown_dialect"}, 1)
 
 

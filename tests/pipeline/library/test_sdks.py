@@ -35,7 +35,12 @@ async def test_the_calls_come_out_right(way, clients, provider):
     assert calls[1].call.arguments == {"command": "ls", "timeoutMs": 10000}
     assert calls[2].error.code == "schema_violation"
     assert (end.finish, end.calls, end.rejected, end.diagnostics) == ("complete", 3, 1, [])
-    assert end.stream in ("chatcmpl-1", "resp_1", "msg_1", "gem-1")
+    assert end.stream in ("chatcmpl-1", "resp_1", "msg_1", "gem-1", "v1_1")
+    if way.startswith("interactions"):
+        assert (
+            toolwire.to_json(calls[0].call.opaque)
+            == b'{"thought_signatures":["%b"]}' % SIGNATURE.encode()
+        )
     if way.startswith("gemini"):
         assert calls[0].providers["gemini"]["thoughtSignature"] == SIGNATURE
 
@@ -58,7 +63,7 @@ async def test_gemini_objects_are_rounded_as_the_docs_warn(clients, provider):
 @pytest.mark.parametrize("tap", [False, True])
 @pytest.mark.parametrize("way", [way for way in STREAMS if way != "gemini"])
 async def test_a_connection_dropped_in_mid_call_gives_no_ok_call(way, tap, clients, provider):
-    keep = 7 if way.startswith("anthropic") else 4
+    keep = 7 if way.startswith(("anthropic", "interactions")) else 4
     provider.script.append(Reply([("send_payment", '{"cents":   1000000}')], keep=keep))
     call, end = await clients.collect(toolwire.parse(STREAMS[way](clients), tap=tap))
     assert (call.error.code, call.original) == ("truncated_arguments", '{"cents":   10')
