@@ -38,9 +38,10 @@ def sse(events):
         yield (f"event: {kind}\n" * bool(kind) + f"data: {event}\n\n").encode()
 
 
-def _aws_frame(event):
+def aws_frame(event):
     ((kind, payload),) = json.loads(event).items()
-    names = {":event-type": kind, ":message-type": "event", ":content-type": "application/json"}
+    sort = "exception" if kind.endswith("Exception") else "event"
+    names = {f":{sort}-type": kind, ":message-type": sort, ":content-type": "application/json"}
     headers = b"".join(
         struct.pack(f">B{len(name)}sBH", len(name), name.encode(), 7, len(text)) + text.encode()
         for name, text in names.items()
@@ -69,7 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.error:
             texts.append(_GEMINI_ERROR if events is replies.gemini_events else _ERROR)
         if events is replies.bedrock_events:
-            self._send("application/vnd.amazon.eventstream", map(_aws_frame, texts))
+            self._send("application/vnd.amazon.eventstream", map(aws_frame, texts))
         elif events is replies.ollama_events:
             self._send("application/x-ndjson", (f"{text}\n".encode() for text in texts))
         else:

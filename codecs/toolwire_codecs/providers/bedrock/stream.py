@@ -15,7 +15,7 @@ from toolwire_codecs.dialect import (
     argument_text,
     value_text,
 )
-from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.json.raw import decode_tolerantly, members, string
 
 _OUTCOMES = {
     "tool_use": Outcome.CLEAN,
@@ -71,16 +71,8 @@ class _Event(Struct, gc=False, rename="camel"):
     stop_reason: str | None = None
 
 
-class _Chunk(Struct, gc=False):
-    """As boto3 gives it, or the bare payload of its frame."""
-
-    chunk: "_Chunk | None" = None
-    bytes: str | None = None
-
-
 _EVENT = msgspec.json.Decoder(_Event)
-_CHUNK = msgspec.json.Decoder(_Chunk)
-_CHUNK_START = re.compile(rb'\{\s*"(?:chunk|bytes)"')
+_CHUNK_START = re.compile(rb'\{\s*"(?:chunk|bytes|p)"')
 
 
 class BedrockReader(BlockReader):
@@ -134,15 +126,21 @@ def _unwrap(event: bytes) -> bytes | None:
     """InvokeModel streams the model's own events, as `{"chunk": {"bytes": BASE64}}`."""
     if not _CHUNK_START.match(event):
         return None
-    try:
-        chunk = decode_tolerantly(_CHUNK, event)
-    except msgspec.ValidationError:
+    fields = members(event)
+    # boto3 gives the frame's payload under `chunk`. `p` is padding.
+    is_chunk = bytes(fields.get("chunk", ABSENT)).startswith(b"{")
+    payload = members(fields["chunk"]) if is_chunk else fields
+    value = bytes(payload.get("bytes", ABSENT))
+    if value.startswith(b'"'):
+        text = string(value)
+        # Those who log boto3's events often decode the bytes first.
+        inside = text.encode() if text.startswith("{") else b64decode(text, validate=True)
+        if inside.strip():
+            return inside
+    elif not (payload.keys() <= {"bytes", "p"} and (value or is_chunk)):
         return None
-    text = (chunk.chunk or chunk).bytes
-    if text is None:
-        return None
-    # Those who log boto3's events often decode the bytes first.
-    return text.encode() if text.startswith("{") else b64decode(text, validate=True)
+    # boto3 makes bad base64 into no bytes, and to pass over that would lose a fragment unseen.
+    raise ValueError("a Bedrock chunk holds no event")
 
 
 DIALECT = Dialect("bedrock-converse", _recognizes, BedrockReader, unwrap=_unwrap)
