@@ -11,7 +11,7 @@ The parser is one generator, in which a bare `yield` waits for the next chunk.
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Generator
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -79,8 +79,10 @@ _FIELD = re.compile(rb"(data|event|id|retry)(?::|$)|:")
 _UNKNOWN_FIELD = re.compile(rb'[a-z][\w-]*:[^{}\[\]"]*$')
 _DATA_PREFIX = re.compile(rb"(?:data(?::|$)[ \t]*)+")
 _GLUED_DATA = re.compile(rb"data: ?[{\[]")
+_NAME_AFTER_TORN_NAME = re.compile(rb"(?:e|ev|eve|even|event|event:.*)event:")
 _FIELD_AMID_DATA = (b"id:", b"retry:", b":")
 _KEEP_ALIVES = (b"ping", b"keepalive", b"keep-alive", b"heartbeat")
+_WITHOUT_DATA = (*_KEEP_ALIVES, b"done", b"error")
 
 _STATUS_LINE = re.compile(rb"HTTP/\d(?:\.\d)? (\d{3})\b")
 _HEADER = re.compile(rb"(?!data:|event:)[\w!#$%&'*+.^`|~-]+:|[ \t]+[^\s{\[]")
@@ -88,6 +90,18 @@ _EVENT_STARTS = (b"{", b"[", b"data:", b"event:")
 
 _LOSS_START_BYTES = 1100  # room for a stream's name
 _MAX_STRING_NESTING = 3
+
+
+class _Scanned(NamedTuple):
+    text: bytes
+    size: int  # with what was let go of
+    closed: bool
+
+
+class _NextLine(NamedTuple):
+    skip: int  # the bytes that are not the value's, or 0 if it cannot go on
+    may_start_event: bool
+    in_data: bool = False  # the value is still the data of one SSE event
 
 
 class _BrokenDocumentError(Exception):
@@ -276,8 +290,8 @@ class Framer:
             return Loss(line, _CUT_OFF, start if data else b"")
         return text if is_json(text, tolerant=True) else Loss(line, "the JSON is malformed", start)
 
-    def _scan(self, in_data: bool, seek_end: bool) -> _Waiting[tuple[bytes, int, bool]]:
-        """Read to the end of a value. Gives its text, its size and whether it closed.
+    def _scan(self, in_data: bool, seek_end: bool) -> _Waiting[_Scanned]:
+        """Read to the end of a value.
 
         A torn value must not swallow the events after it. So a line within it that could also
         start an event is noted, and reading goes back there if the value never closes. Text over
@@ -312,30 +326,27 @@ class Framer:
             last_byte = piece.rstrip()[-1:] or last_byte
             if end is not None and (restart is None or at + let_go <= self._limit):
                 self._skip(at)
-                return b"".join(pieces), at + let_go, True
+                return _Scanned(b"".join(pieces), at + let_go, closed=True)
         if restart is not None:
             self._doubted_until = self.line + data.count(b"\n", 0, at)
             at = restart
         self._skip(at)
-        return b"".join(pieces), at + let_go, False
+        return _Scanned(b"".join(pieces), at + let_go, closed=False)
 
-    def _next_line(self, at: int, indent: int, in_data: bool) -> _Waiting[tuple[int, bool, bool]]:
-        """Look at the line after the line end at `at`, from within a value.
-
-        Gives the bytes to pass over, or 0 if the value cannot go on; whether the line could start
-        an event; and whether the value is still the data of one SSE event.
-        """
+    def _next_line(self, at: int, indent: int, in_data: bool) -> _Waiting[_NextLine]:
+        """Look at the line after the line end at `at`, from within a value."""
         size = min(indent, 1000) + HEAD_BYTES
         head = yield from self._head(size, at + 1)
         margin = min(_length(_INDENT, head), indent)
         head = head[margin:]
         if in_data and (prefix := _length(_DATA_PREFIX, head)):
-            return 1 + margin + prefix, head.startswith((b"{", b"["), prefix), True
+            may_start_event = head.startswith((b"{", b"["), prefix)
+            return _NextLine(1 + margin + prefix, may_start_event, in_data=True)
         if in_data and head.startswith(_FIELD_AMID_DATA) and len(head) < HEAD_BYTES:
-            return 1 + margin + len(head), False, True
+            return _NextLine(1 + margin + len(head), may_start_event=False, in_data=True)
         if _OTHER_FORM.match(head):
-            return 0, True, False
-        return 1, head.startswith((b"{", b"[")), False
+            return _NextLine(0, may_start_event=True)
+        return _NextLine(1, may_start_event=head.startswith((b"{", b"[")))
 
     def _skip_rest_of_value(self, indent: int) -> _Waiting[None]:
         """Pass over the rest of this line, and the lines that go on with the same value."""
@@ -440,9 +451,15 @@ class Framer:
         # A torn field may have the next event on its line.
         glued = _GLUED_DATA.search(data, 1, end)
         text = self._take(glued.start() if glued else end)
-        if _FIELD.match(text) and text.startswith(b"event"):
-            self._end_event_without_data()
-            self._event_name, self._name_line = text[6:].strip() or b"message", self.line
+        torn = _NAME_AFTER_TORN_NAME.match(text)
+        if torn or (_FIELD.match(text) and text.startswith(b"event")):
+            follows_name = self._event_name and self.line == self._name_line + 1
+            if torn or (follows_name and self._event_name not in _WITHOUT_DATA):
+                self._lose("the event before this one has no data")
+            else:
+                self._end_event_without_data()
+            self._event_name = text.rpartition(b"event:")[2].strip() or b"message"
+            self._name_line = self.line
 
     def _end_event_without_data(self) -> None:
         name, self._event_name = self._event_name, b""

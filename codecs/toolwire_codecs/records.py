@@ -31,7 +31,8 @@ _MAX_NESTING = 3  # of arrays, strings and wrappers around an event
 class Record(Struct, gc=False, omit_defaults=True):
     """The wrapped form, format 1. A bare record becomes one with its events as `data`.
 
-    Until it is given a name, `stream` is None for a bare record and empty for a wrapped one.
+    `data` is JSON, but for a bare Kafka value that is SSE text. Until it is given a name,
+    `stream` is None for a bare record and empty for a wrapped one.
     """
 
     stream: str | None = None
@@ -46,6 +47,11 @@ class Record(Struct, gc=False, omit_defaults=True):
     end: bool | Literal["abort"] | None = None
     flag: Flag | None = None
     unless_finished: bool | None = None  # qualifies the flag `lost`
+
+    @property
+    def is_loss_notice(self) -> bool:
+        """It only tells of a loss, and has no place among its stream's records."""
+        return self.flag == "lost" and self.seq is None and not (self.data or self.end)
 
 
 class _UsualRecord(Record, forbid_unknown_fields=True, kw_only=True):
@@ -119,7 +125,7 @@ def _read_unusual(value: bytes) -> Record:
             raise UnreadableError("the record is empty")
         if value in (b"null", b"[]", b'""'):
             raise UnreadableError("the record holds no event")
-        return Record(data=Raw(value))
+        return Record(data=as_data(value))
     try:
         _BARE.decode(value)
         return Record(data=Raw(value))
@@ -160,7 +166,9 @@ def events_in(data: bytes | Raw, nesting: int = 0) -> list[EventText]:
             return [DONE]
         if text in (b"", b"null"):
             return []
-        if nesting < _MAX_NESTING and text.startswith(b"[") and text.endswith(b"]"):
+        if text.startswith(b"[") and text.endswith(b"]"):
+            if nesting >= _MAX_NESTING:
+                raise UnreadableError("expected a JSON object, an array of them, or SSE text")
             return [event for item in items(text) for event in events_in(item, nesting + 1)]
         if text.startswith(b'"'):
             text = text_of(text) or b""

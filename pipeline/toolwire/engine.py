@@ -173,7 +173,7 @@ class Engine:
     def _admit(self, record: Record, offset: int, source: Any) -> Stream | None:
         """The record's stream is not open. Open it, or else say why the record is not used."""
         name = record.stream or ""
-        if record.unless_finished:
+        if record.unless_finished and record.is_loss_notice:
             return None
         if stream := self._open_if_new(name, offset, source):
             return stream

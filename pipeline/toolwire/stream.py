@@ -217,8 +217,8 @@ class Stream:
         """
         self.last_offset, self.seen_at = offset or self.last_offset, clock
         seq, digests = record.seq, self._digests
-        if seq is None and record.flag == "lost" and not (record.data or record.end):
-            self._apply(record, offset, source)  # news of a loss has no place in the order
+        if record.flag and record.is_loss_notice:
+            self._apply(record, offset, source)
         elif self.early or not (seq is None or seq == len(digests)):
             self._reorder(record, size, offset, source)
         else:

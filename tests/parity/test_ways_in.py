@@ -113,6 +113,43 @@ def test_a_line_torn_after_one_of_two_choices_has_finished(form, order, tear):
     assert outcomes(of_log(lines(log))) == ["lost_events"] * 2
 
 
+@pytest.mark.parametrize("opens_before", [True, False])
+def test_a_line_torn_where_a_stream_stops_numbering(opens_before):
+    first, *rest = wrap(CHAT[1:], numbered=False)
+    log = [first | {"seq": 0}, "{torn"][:: 1 if opens_before else -1] + rest
+    assert outcomes(of_log(lines(log))) == ["lost_events" if opens_before else "ok"]
+
+
+def test_a_line_torn_after_two_responses_have_only_opened():
+    opening = [chunk(role="assistant", response_id=name) for name in "AB"]
+    rest = [
+        chunk(entry(1, "b", "pay", "{}"), response_id="A"),
+        chunk(finish="stop", response_id="A"),
+    ]
+    assert outcomes(of_log(lines([*opening, "{torn", *rest]))) == ["lost_events"]
+
+
+def test_an_event_torn_within_its_name():
+    events = [f"event: {e['type']}\ndata: {dumps(e)}\n\n" for e in CASES["anthropic"]["events"]]
+    for cut in range(1, events[5].index("\n")):
+        for end in ("", "\n"):
+            body = "".join([*events[:5], events[5][:cut], end, *events[6:]]).encode()
+            assert (cut, end, outcomes(everywhere(body))) == (cut, end, ["lost_events"])
+
+
+def test_a_recorded_exchange():
+    exchange = {"request": {}, "response": {"content": {"text": sse(CHAT).decode()}}}
+    har = dumps({"log": {"version": "1.2", "entries": [exchange]}})
+    assert outcomes(of_log(har.encode())) == ["ok"]
+
+
+def test_only_a_bare_notice_of_loss_opens_no_stream():
+    notice = {"stream": "s", "flag": "lost", "unless_finished": True}
+    assert check_log(PLAIN, lines([notice])) == []
+    assert outcomes(of_log(lines([notice | {"data": CHAT}]))) == ["lost_events"]
+    assert outcomes(of_log(lines([notice | {"data": CHAT, "flag": None}]))) == ["ok"]
+
+
 def repeated(change):
     records = wrap(CHAT)
     return lines([*records[:5], records[4] | change(records[4]["data"]), *records[5:]])

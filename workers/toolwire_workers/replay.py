@@ -21,12 +21,6 @@ from toolwire_workers.files.records import (
     UsualLines,
 )
 
-_NO_EVENTS = (
-    "no provider events found; expected JSON lines, SSE, a JSON response or array of events, "
-    "curl -i output, a Kafka dump, a HAR file or a VCR.py cassette (for a gateway's own records, "
-    "see --pick)"
-)
-
 Result: TypeAlias = Emitted | ProgressEnvelope | Problem
 
 
@@ -58,7 +52,6 @@ class Replay:
         self._engines: dict[Partition, Engine] = {}
 
     def play(self, path: str, items: Iterable[LogItem]) -> Iterator[list[Result]]:
-        accounted_for = False
         for item in self._capture.file(items):
             if isinstance(item, Notice):
                 yield [Problem(path, item.line, item.text, is_error=False)]
@@ -66,21 +59,16 @@ class Replay:
             if isinstance(item, Named):
                 engine = self._engine(item.partition)
                 engine.feed(item.record, item.size, item.line, path, _time(item))
-                accounted_for = accounted_for or not item.record.unless_finished
             elif isinstance(item, UsualLines):
                 engine = self._engine(None)
                 places = count(item.line), repeat(path), repeat(None)
                 engine.feed_all(zip(item.records, item.sizes, *places, strict=False))
-                accounted_for = True
             else:
                 engine = self._engine(partition_of(item.origin))
                 error = UnreadableError(item.reason, *item.streams)
                 engine.unreadable(error, item.line, path, _time(item))
-                accounted_for = accounted_for or not item.line
             if engine.outputs and (results := _results(engine)):
                 yield results
-        if not accounted_for:
-            yield [Problem(path, 0, _NO_EVENTS)]
 
     def close(self) -> list[Result]:
         for engine in self._engines.values():

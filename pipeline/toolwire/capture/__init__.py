@@ -24,14 +24,26 @@ class Capture:
         self._prefix = prefix
         self._splitter = Splitter()
         self._is_wrapped = False
-        # The streams that could not see a loss for themselves, with a record since the last one.
-        self._unnumbered: dict[tuple[Partition, str | None], None] = {}
-        self._older: dict[tuple[Partition, str | None], None] = {}
+        self._lost_a_line = False
+        # The streams heard of since the last lost line, and whether each lacks `seq`, without which
+        # it could not see the next loss for itself. When `_recent` is full, `_older` is forgotten.
+        self._recent: dict[tuple[Partition, str | None], bool] = {}
+        self._older: dict[tuple[Partition, str | None], bool] = {}
 
-    def note(self, records: Iterable[Record], partition: Partition = None) -> None:
-        """Records that name their streams, and so go on as they are."""
+    def note(self, records: Iterable[Record], partition: Partition = None) -> list[Record]:
+        """Records that name their streams go on as they are. Gives the notices due before them."""
         self._is_wrapped |= partition is None
-        self._remember(records, partition)
+        notices = []
+        for record in records:
+            if record.seq is None:
+                key = partition, record.stream
+                if self._lost_a_line and not (key in self._recent or key in self._older):
+                    # If it is open already, it has stopped numbering, and has missed the news.
+                    notices.append(_notice(record.stream))
+                self._remember(key, unnumbered=True)
+            elif self._lost_a_line and record.seq == 0:
+                self._remember((partition, record.stream), unnumbered=False)
+        return notices
 
     def name(self, record: Record) -> Iterator[Record]:
         """Named records in place of one that names no stream. Raises `UnreadableError`."""
@@ -43,29 +55,31 @@ class Capture:
     def lose_line(self) -> list[tuple[Partition, Record]]:
         """A line was unreadable. Tell each stream that it may have belonged to.
 
-        A stream that has finished, or has ended, is not harmed by being told.
+        A stream that has finished, has ended or has not begun is not harmed by being told.
         """
-        waiting = [(None, record) for record in self._named(self._splitter.flush())]
-        streams, self._older, self._unnumbered = self._older | self._unnumbered, {}, {}
-        flags = [
-            (place, Record(name, flag="lost", unless_finished=True)) for place, name in streams
-        ]
-        return [*waiting, *flags]
+        opening = [(None, record) for record in self._named(self._splitter.announce())]
+        streams, self._older, self._recent = self._older | self._recent, {}, {}
+        self._lost_a_line = True
+        unnumbered = (key for key, lacks_seq in streams.items() if lacks_seq)
+        return [*opening, *((partition, _notice(name)) for partition, name in unnumbered)]
 
     def end_file(self) -> list[Record]:
         """The records that end the streams that were named here. An HTTP head ends them too."""
-        self._is_wrapped &= bool(self._unnumbered)
+        # A record that lacks its name stays an error while an unnumbered stream may be going on.
+        self._is_wrapped &= any(self._recent.values())
         return self._named(self._splitter.end_file())
 
     def _named(self, records: list[Record]) -> list[Record]:
-        for record in records if self._prefix else ():
+        for record in records:
             record.stream = f"{self._prefix}{record.stream}"
-        self._remember(records, None)
+            self._remember((None, record.stream), unnumbered=True)
         return records
 
-    def _remember(self, records: Iterable[Record], partition: Partition) -> None:
-        for record in records:
-            if record.seq is None:
-                self._unnumbered[partition, record.stream] = None
-        if len(self._unnumbered) > _REMEMBERED_STREAMS:
-            self._older, self._unnumbered = self._unnumbered, {}
+    def _remember(self, key: tuple[Partition, str | None], *, unnumbered: bool) -> None:
+        self._recent[key] = unnumbered or self._recent.get(key, False)
+        if len(self._recent) > _REMEMBERED_STREAMS:
+            self._older, self._recent = self._recent, {}
+
+
+def _notice(stream: str | None) -> Record:
+    return Record(stream, flag="lost", unless_finished=True)

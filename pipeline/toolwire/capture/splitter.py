@@ -28,7 +28,6 @@ class _Track:
         self.has_calls = self.had_plain_chunk = False
         self.mid_call = False  # its latest fragment does not look like the end of a call
         self.finished = self.settled = self.terminated = False
-        self.announced = False  # a record has gone out under its name
         self.held = False  # it stays open past its terminal event
 
     def note(self, probe: Probe) -> None:
@@ -53,6 +52,7 @@ class _Tracks:
         self.open: dict[str, _Track] = {}
         self.current: dict[str, _Track] = {}  # by dialect
         self.last: _Track | None = None
+        self.unannounced: dict[str, None] = {}  # no record has gone out under these names
         self._names: OrderedDict[str, int] = OrderedDict()  # and the file that each was given in
         self._count = self._file = 0
 
@@ -61,6 +61,7 @@ class _Tracks:
             self.end(next(iter(self.open.values())), abort=True)
         track = _Track(self.new_name(response_id), dialect, response_id)
         self.open[track.name] = self.last = self.current[dialect.name] = track
+        self.unannounced[track.name] = None
         return track
 
     def deliver(self, track: _Track, probe: Probe) -> None:
@@ -69,7 +70,7 @@ class _Tracks:
         self.send(track, probe.event, terminal=probe.terminal)
 
     def send(self, track: _Track, event: bytes, *, terminal: bool) -> None:
-        track.announced = True
+        self.unannounced.pop(track.name, None)
         self.records.append(Record(track.name, data=as_data(event)))
         if terminal:
             track.terminated = track.finished = True
@@ -77,13 +78,13 @@ class _Tracks:
                 self._forget(track)
 
     def flag(self, track: _Track, flag: Flag) -> None:
-        track.announced = True
+        self.unannounced.pop(track.name, None)
         self.records.append(Record(track.name, flag=flag, await_end=track.held or None))
 
     def end(self, track: _Track, *, abort: bool = False) -> None:
-        self._forget(track)
-        if track.announced:
+        if track.name not in self.unannounced:
             self.records.append(Record(track.name, end="abort" if abort else True))
+        self._forget(track)
 
     def end_file(self) -> None:
         for track in list(self.open.values()):
@@ -109,6 +110,7 @@ class _Tracks:
 
     def _forget(self, track: _Track) -> None:
         self.open.pop(track.name, None)
+        self.unannounced.pop(track.name, None)
         if self.current.get(track.dialect.name) is track:
             del self.current[track.dialect.name]
         if self.last is track:
@@ -141,10 +143,11 @@ class Splitter:
         self._by_id, self._by_turn = _IdRouter(self._tracks), _TurnRouter(self._tracks)
         return self._take()
 
-    def flush(self) -> list[Record]:
-        """The record that was kept back to see what would follow it, if there is one."""
+    def announce(self) -> list[Record]:
+        """The records that open the responses of which nothing has gone out yet."""
         self._by_id.flush()
-        return self._take()
+        silent, self._tracks.unannounced = self._tracks.unannounced, {}
+        return self._take() + [Record(name) for name in silent]
 
     def _route(self, probe: Probe) -> None:
         if probe.event == DONE:
@@ -285,7 +288,7 @@ class _IdRouter:
 
     def _index(self, response_id: str, track: _Track) -> None:
         if len(self._by_id) > 4 * len(self._tracks.open) + 64:
-            # _Tracks also end by errors and limits, of which nothing is heard here.
+            # Tracks also end by errors and limits, of which nothing is heard here.
             for index in (self._by_id, self._finished, self._mid_call):
                 for key in [key for key, known in index.items() if not self._tracks.is_open(known)]:
                     del index[key]

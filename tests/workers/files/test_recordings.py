@@ -236,3 +236,29 @@ def test_a_body_is_decompressed_by_its_header_unless_it_is_text(encoding, saved)
     exchange = entry(REQUEST, body, encode=saved != "as text")
     exchange["response"]["headers"] = [{"name": "Content-Encoding", "value": encoding}]
     assert toolwire("replay", stdin=har(exchange)).verdicts == CENTS
+
+
+def encoded_entry(body, encoding):
+    exchange = entry(REQUEST, body, encode=True)
+    exchange["response"]["headers"] = [{"name": "content-encoding", "value": encoding}]
+    return exchange
+
+
+@pytest.mark.parametrize(
+    ("body", "encoding"),
+    [
+        (zlib.compress(STREAM, wbits=-15), "deflate"),
+        (bytes(cramjam.brotli.compress(b"\n" * 3_000_000 + STREAM, level=4)), "br"),
+        (bytes(cramjam.brotli.compress(BODIES["/gzip"])), "gzip, br"),
+        (b'data: {"type":"ping"}\n\n' * 120 + STREAM, "identity"),
+    ],
+    ids=["raw deflate", "very compressible", "two encodings", "many pings"],
+)
+def test_an_unusual_body_is_read(body, encoding):
+    outcome = toolwire("replay", stdin=har(encoded_entry(body, encoding)))
+    assert (outcome.status, outcome.verdicts) == (0, CENTS)
+
+
+def test_a_body_whose_compressed_data_is_cut_off_is_a_loss():
+    outcome = toolwire("replay", stdin=har(encoded_entry(BODIES["/deflate"][:-30], "deflate")))
+    assert (outcome.status, outcome.verdicts) == (1, ["lost_events"])

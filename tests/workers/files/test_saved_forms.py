@@ -70,8 +70,8 @@ def test_records_know_their_first_line():
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_wrapped_records_are_decoded_in_bulk(line_end):
     text = json_lines({"stream": "s", "data": event} for event in EVENTS * 100) + "oops"
-    _, run, junk = LogReader(in_bulk=True).parse([text.replace("\n", line_end).encode()])
-    assert (type(run), run.line, len(run.records), junk.line) == (UsualLines, 2, 499, 501)
+    run, junk = LogReader(in_bulk=True).parse([text.replace("\n", line_end).encode()])
+    assert (type(run), run.line, len(run.records), junk.line) == (UsualLines, 1, 500, 501)
 
 
 @pytest.mark.parametrize("text", ["[DONE]", '"[DONE]"', "data: [DONE]", '["[DONE]"]', "[[DONE]]"])
@@ -93,8 +93,9 @@ def test_an_error_that_only_the_event_name_tells_is_not_lost(data):
 
 
 @pytest.mark.parametrize("layout", ["json lines", "sse", "pretty", "array", "curl -i"])
-def test_a_record_comes_out_before_the_next_is_read(layout):
-    text = LAYOUTS[layout](EVENTS[:2]).removesuffix("]").encode()
+@pytest.mark.parametrize("encoding", ["utf-8", "cr", "utf-16-le", "gzip"])
+def test_a_record_comes_out_before_the_next_is_read(layout, encoding):
+    text = ENCODINGS[encoding](LAYOUTS[layout](EVENTS[:2]).removesuffix("]"))
 
     def pipe():
         yield text

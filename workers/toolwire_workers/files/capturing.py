@@ -19,6 +19,12 @@ from toolwire_workers.files.records import (
     UsualLines,
 )
 
+_NO_EVENTS = (
+    "no provider events found; expected JSON lines, SSE, a JSON response or array of events, "
+    "curl -i output, a Kafka dump, a HAR file or a VCR.py cassette (for a gateway's own records, "
+    "see --pick)"
+)
+
 
 class Named(Struct):
     """A record that names its stream. Line 0: it was made up, to end or to flag a stream.
@@ -54,8 +60,13 @@ class LogCapture:
         self._capture = Capture(prefix)
 
     def file(self, items: Iterable[LogItem]) -> Iterator[Captured]:
+        accounted_for = False
         for item in chain(items, [NextResponse()]):
-            yield from self.take(item)
+            for each in self.take(item):
+                accounted_for = accounted_for or _accounts_for_file(each)
+                yield each
+        if not accounted_for:
+            yield Unreadable(0, _NO_EVENTS, own_only=True)
 
     def take(self, item: LogItem) -> Iterable[Captured]:
         if isinstance(item, LogValue):
@@ -65,7 +76,7 @@ class LogCapture:
         if isinstance(item, NextResponse):
             return map(Named, self._capture.end_file())
         if isinstance(item, UsualLines):
-            self._capture.note(item.records)
+            return [*map(Named, self._capture.note(item.records)), item]
         return [item]
 
     def _value(self, item: LogValue) -> Iterator[Captured]:
@@ -79,7 +90,8 @@ class LogCapture:
                 record.stream = self._prefix + record.stream
                 yield Named(record, line)
             else:
-                self._capture.note([record], partition := partition_of(origin))
+                for notice in self._capture.note([record], partition := partition_of(origin)):
+                    yield Named(notice, 0, partition)
                 yield Named(record, line, partition, origin, None if self._picking else item.value)
         except UnreadableError as error:
             own_only = item.stream is not None
@@ -93,3 +105,10 @@ class LogCapture:
         if not problem.own_only:
             for partition, record in self._capture.lose_line():
                 yield Named(record, 0, partition)
+
+
+def _accounts_for_file(item: Captured) -> bool:
+    """It is an event, or the reason why the whole file gave none."""
+    if isinstance(item, Named):
+        return not item.record.is_loss_notice
+    return isinstance(item, UsualLines) or (isinstance(item, Unreadable) and not item.line)

@@ -10,16 +10,16 @@ from base64 import b64decode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
-from itertools import chain, islice
+from itertools import chain
 
 from msgspec import Struct
 
-from toolwire_codecs.dialect import Outline, is_error, outline_of
+from toolwire_codecs.dialect import Outline, is_error, is_filler, outline_of
 from toolwire_codecs.framing import HEAD_BYTES, Entry, Event, Framer, Loss
 from toolwire_codecs.json.raw import JsonText, items, members, text_of, without_mark
 from toolwire_codecs.providers import detect
 from toolwire_codecs.records import events_in
-from toolwire_workers.files.opening import DamagedFileError
+from toolwire_workers.files.opening import MAX_DOCUMENT_BYTES, DamagedFileError
 from toolwire_workers.files.records import LogItem, LogValue, Notice, Unreadable, failed_request
 
 BINARY_KEY = "!!binary"
@@ -72,9 +72,7 @@ class Exchanges:
         # In MCP the call is the request.
         in_request = dialect is not None and dialect.name == "mcp"
         frames = self._frames(exchange.request if in_request else exchange.response)
-        first = list(islice(frames, _PATIENCE))
-        texts = (text for f in first if isinstance(f, Event) for text in events_in(f.text))
-        events = [_outline(text) for text in texts if isinstance(text, bytes)]
+        first, events = _first_events(frames)
         asks_model = _asks_model(request)
         if asks_model and exchange.status >= 400:
             yield failed_request(line, exchange.status)
@@ -89,7 +87,7 @@ class Exchanges:
     def _whole_text(self, body: _Body) -> bytes:
         text = bytearray()
         with suppress(DamagedFileError):
-            for chunk in self._as_text([_decompressed(body, self._limit)]):
+            for chunk in self._as_text(_decompressed(body, self._limit)):
                 text += chunk
                 if len(text) > self._limit:
                     break
@@ -98,7 +96,7 @@ class Exchanges:
     def _frames(self, body: _Body) -> Iterator[Event | Loss]:
         framer, damage = Framer(self._limit), []
         try:
-            for chunk in self._as_text([_decompressed(body, self._limit)]):
+            for chunk in self._as_text(_decompressed(body, self._limit)):
                 yield from (f for f in framer.feed(chunk) if isinstance(f, Event | Loss))
         except DamagedFileError as error:
             damage = [Loss(0, str(error))]
@@ -118,6 +116,20 @@ class Exchanges:
             else:
                 yield Unreadable(line, frame.reason, (name,), own_only=True)
         yield LogValue(b'{"stream":"%b","end":true}' % name.encode(), line, name)
+
+
+def _first_events(frames: Iterator[Event | Loss]) -> tuple[list[Event | Loss], list[Outline]]:
+    """The frames that show what a body is, and their events. Keep-alives show nothing."""
+    first: list[Event | Loss] = []
+    events: list[Outline] = []
+    patience = _PATIENCE
+    while patience and (frame := next(frames, None)):
+        first.append(frame)
+        texts = events_in(frame.text) if isinstance(frame, Event) else []
+        found = [_outline(text) for text in texts if isinstance(text, bytes)]
+        patience -= not (found and all(map(is_filler, found)))
+        events += found
+    return first, events
 
 
 def _from_har(entry: bytes) -> _Exchange:
@@ -163,19 +175,27 @@ def _content_encoding(fields: JsonText, side: str) -> str:
     return (next(values, None) or b"").strip(b'[]" \t\r\n').decode(errors="replace").lower()
 
 
-def _decompressed(body: _Body, limit: int) -> bytes:
+def _decompressed(body: _Body, limit: int) -> Iterator[bytes]:
     """A body that was saved as text is decoded already. gzip is undone as in any file."""
-    with suppress(UnicodeDecodeError):
-        return body.data.decode().encode()
+    data, encoding = body.data, body.encoding.rpartition(",")[2].strip()
+    if encoding not in ("deflate", "br", "zstd") or data.decode(errors="replace").encode() == data:
+        yield data
+        return
     import cramjam
 
     with suppress(zlib.error, cramjam.DecompressionError):
-        if body.encoding == "deflate":
-            return zlib.decompressobj().decompress(body.data, limit)
-        if codec := {"br": cramjam.brotli, "zstd": cramjam.zstd}.get(body.encoding):
-            room = bytearray(min(limit, 1000 * len(body.data)))
-            return bytes(room[: codec.decompress_into(body.data, room)])
-    return body.data
+        if encoding == "deflate":
+            # Some servers leave out zlib's header, whose first four bits are always these.
+            inflater = zlib.decompressobj(15 if data[0] & 0x0F == 8 else -15)
+            yield inflater.decompress(data, limit)
+            if inflater.eof:
+                return
+        else:
+            room = bytearray(min(limit, MAX_DOCUMENT_BYTES))
+            codec = cramjam.brotli if encoding == "br" else cramjam.zstd
+            yield bytes(memoryview(room)[: codec.decompress_into(data, room)])
+            return
+    raise DamagedFileError(f"the {encoding} data is damaged, cut off or over max_record_bytes")
 
 
 def _status(text: bytes | None) -> int:

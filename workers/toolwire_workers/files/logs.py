@@ -28,7 +28,7 @@ from toolwire_workers.files.records import (
     failed_request,
 )
 
-_BODY = re.compile(rb"\n\r?\n(?=[^H].)", re.DOTALL)  # and not one more `HTTP/` head
+_BODY = re.compile(rb"(?:\n\r?\n|\r\r)(?=[^H].)", re.DOTALL)  # and not one more `HTTP/` head
 _MAY_BE_YAML = re.compile(rb"[\s\xef\xbb\xbf]*(?:.{0,3}\Z|inte|vers|---|%YAM|#)", re.DOTALL)
 _YAML_CASSETTE = re.compile(rb"(?:[\s\xef\xbb\xbf]|(?:[#%]|---|version:)[^\r\n]*+)*+interactions:")
 _YAML_HEAD_BYTES = 4096

@@ -3,6 +3,7 @@
 Each step passes on what it has at once, so that a live pipe is never kept waiting.
 """
 
+import codecs
 import gzip
 import io
 import json
@@ -76,10 +77,10 @@ def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
     if encoding.startswith("utf-8") or not any(head[:4]):
         yield from rest
         return
-    text = io.TextIOWrapper(io.BufferedReader(ChunkFile(rest)), encoding, "surrogatepass", "")
     try:
-        while line := text.readline(CHUNK_BYTES):
-            yield line.encode(errors="surrogatepass")
+        # `io.TextIOWrapper` would keep a live pipe waiting, for a line's end or for a full read.
+        for text in codecs.iterdecode(rest, encoding, "surrogatepass"):
+            yield text.encode(errors="surrogatepass")
     except UnicodeError:
         raise DamagedFileError(f"the {encoding[:6].upper()} text is cut off or damaged") from None
 
@@ -108,7 +109,10 @@ class ChunkFile(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        unread = self._unread or memoryview(next(self._chunks, b""))
+        unread = self._unread
+        # `GzipFile` counts on getting its two magic bytes in one read.
+        while len(unread) < min(len(buffer), 2) and (chunk := next(self._chunks, b"")):
+            unread = memoryview(bytes(unread) + chunk)
         size = min(len(buffer), len(unread))
         buffer[:size], self._unread = unread[:size], unread[size:]
         return size
@@ -116,8 +120,7 @@ class ChunkFile(io.RawIOBase):
 
 def _gunzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
     try:
-        # `GzipFile` counts on a read giving all that was asked for.
-        with gzip.GzipFile(fileobj=io.BufferedReader(ChunkFile(chunks))) as file:
+        with gzip.GzipFile(fileobj=ChunkFile(chunks)) as file:
             while chunk := file.read1(CHUNK_BYTES):
                 yield chunk
     except EOFError:
