@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from toolwire.envelopes import Call, CallEnvelope, EndEnvelope, ProgressEnvelope
+    from toolwire.envelopes import Call, CallEnvelope, EndEnvelope, ProgressEnvelope, ResultEnvelope
     from toolwire.library.decoding import Envelope, decode_envelope, to_json
     from toolwire.library.parser import Parser, UnreadableEventError, parse
     from toolwire.library.results import tool_results
@@ -28,6 +28,7 @@ __all__ = [
     "Fault",
     "Parser",
     "ProgressEnvelope",
+    "ResultEnvelope",
     "Settings",
     "Tools",
     "ToolsError",
@@ -42,7 +43,13 @@ __all__ = [
 
 # Each name is imported when first used, so that `toolwire --help` does not load the engine.
 _HOMES = {
-    "toolwire.envelopes": ("Call", "CallEnvelope", "EndEnvelope", "ProgressEnvelope"),
+    "toolwire.envelopes": (
+        "Call",
+        "CallEnvelope",
+        "EndEnvelope",
+        "ProgressEnvelope",
+        "ResultEnvelope",
+    ),
     "toolwire.library.decoding": ("Envelope", "decode_envelope", "to_json"),
     "toolwire.library.parser": ("Parser", "UnreadableEventError", "parse"),
     "toolwire.library.results": ("tool_results",),

@@ -99,6 +99,7 @@ class Engine:
             if stream is None:
                 continue
             self._headroom -= size
+            stream.last_time = now or self.clock
             changed = stream.accept(record, size, offset, source, self.clock)
             if self._watch and (watcher := self._watchers.get(stream.name)):
                 self.outputs += watcher() or ()

@@ -11,6 +11,7 @@ from msgspec import UNSET, Struct
 from toolwire_codecs.findings import Diagnostic, Fault
 
 Finish: TypeAlias = Literal["complete", "length", "filtered", "error", "aborted", "timeout", "eof"]
+Outcome: TypeAlias = Literal["ok", "error", "rejected", "skipped", "denied", "expired", "unknown"]
 
 
 class Call(Struct, omit_defaults=True):
@@ -82,3 +83,22 @@ class ProgressEnvelope(Struct, kw_only=True, omit_defaults=True):
     preview: str | None = None
     length: int | None = None
     dropped: int = 0
+
+
+class ResultEnvelope(Struct, kw_only=True, omit_defaults=True):
+    """What became of a call at an executor. `id` is the call envelope's.
+
+    `providers` holds, for each of the call's targets, the answer to send back to the model. It is
+    an error result unless the outcome is `ok`. With `unknown`, the tool may have run.
+    """
+
+    v: Literal[1]
+    kind: Literal["result"]
+    id: str
+    stream: str
+    choice: int
+    index: int
+    tool: str
+    outcome: Outcome
+    providers: dict[str, dict[str, Any]]
+    meta: Any = None

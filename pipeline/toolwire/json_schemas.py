@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from toolwire.envelopes import CallEnvelope, EndEnvelope, ProgressEnvelope
+from toolwire.envelopes import CallEnvelope, EndEnvelope, ProgressEnvelope, ResultEnvelope
 from toolwire_codecs.providers import DIALECTS
 from toolwire_codecs.records import MAX_STREAM_NAME_BYTES, Record
 
@@ -42,7 +42,9 @@ def record_schema() -> dict[str, Any]:
 
 
 def envelope_schema() -> dict[str, Any]:
-    kinds, types = msgspec.json.schema_components([CallEnvelope, EndEnvelope, ProgressEnvelope])
+    kinds, types = msgspec.json.schema_components(
+        [CallEnvelope, EndEnvelope, ProgressEnvelope, ResultEnvelope]
+    )
     for definition in types.values():
         fields = definition["properties"]
         definition["properties"] = {name: _without_defaults(fields[name]) for name in fields}
@@ -57,7 +59,7 @@ def envelope_schema() -> dict[str, Any]:
     return {
         "$schema": _DRAFT,
         "title": "toolwire envelope",
-        "description": "One record of the output topic, or one line of `replay`. Format 1.",
+        "description": "One record of the output or results topic, or of `replay`. Format 1.",
         "oneOf": list(kinds),
         "$defs": types,
     }

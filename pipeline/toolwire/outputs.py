@@ -14,6 +14,7 @@ class Emitted(Struct):
     encoded: bytes
     first_offset: int
     last_offset: int
+    last_time: float  # the last record's own, in ms
 
 
 class DeadLetter(Struct):

@@ -144,6 +144,7 @@ class Stream:
         "ending",
         "first_offset",
         "last_offset",
+        "last_time",
         "letters",
         "marked_at",
         "name",
@@ -168,6 +169,7 @@ class Stream:
         self.name = name
         self.first_offset = self.last_offset = offset
         self.opened_at = self.seen_at = clock
+        self.last_time: float = clock
         self.marked_at: int | None = None
         self.options = Options(settings, tools)
         self.response = Response(settings, self.options.declared_tools)

@@ -48,9 +48,16 @@ def release(stream: Stream, ending: Ending, settings: Settings) -> list[Emitted]
             call.claim_id(taken)
             envelope, encoded = fit_call(call.envelope, verdict, settings)
             rejected += envelope.error is not None
-            emitted.append(Emitted(envelope, encoded, stream.first_offset, stream.last_offset))
+            emitted.append(
+                Emitted(
+                    envelope, encoded, stream.first_offset, stream.last_offset, stream.last_time
+                )
+            )
     end, encoded = fit_end(_end_envelope(stream, ending, len(emitted), rejected), settings)
-    return [*emitted, Emitted(end, encoded, stream.first_offset, stream.last_offset)]
+    return [
+        *emitted,
+        Emitted(end, encoded, stream.first_offset, stream.last_offset, stream.last_time),
+    ]
 
 
 class _ReleasedCall:

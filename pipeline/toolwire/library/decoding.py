@@ -7,11 +7,11 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
-from toolwire.envelopes import CallEnvelope, EndEnvelope, ProgressEnvelope
+from toolwire.envelopes import CallEnvelope, EndEnvelope, ProgressEnvelope, ResultEnvelope
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.targets import EXECUTING_TARGETS
 
-Envelope: TypeAlias = CallEnvelope | EndEnvelope | ProgressEnvelope
+Envelope: TypeAlias = CallEnvelope | EndEnvelope | ProgressEnvelope | ResultEnvelope
 Numbers: TypeAlias = Literal["lossless", "decimal", "float"]
 
 
@@ -40,7 +40,12 @@ def _rounded(text: str) -> float | Decimal:
     return number if isfinite(number) else Decimal(text)
 
 
-_KINDS = {"call": CallEnvelope, "end": EndEnvelope, "progress": ProgressEnvelope}
+_KINDS = {
+    "call": CallEnvelope,
+    "end": EndEnvelope,
+    "progress": ProgressEnvelope,
+    "result": ResultEnvelope,
+}
 _HOOKS: dict[str, Callable[[str], Any]] = {
     "lossless": _lossless,
     "decimal": Decimal,
@@ -61,7 +66,7 @@ def check_numbers(numbers: str) -> None:
 
 
 def decode_envelope(data: bytes | str, *, numbers: Numbers = "lossless") -> Envelope:
-    """One line of `replay`, or one record of the output topic. Raises `ValueError`.
+    """One line of `replay`, or one record of the output or results topic. Raises `ValueError`.
 
     `numbers` says what a number with a fraction or an exponent becomes. `lossless`: a `float` if
     that prints as the same number, else a `Decimal`. `decimal`: always a `Decimal`. `float`: always
@@ -77,7 +82,11 @@ def decode_envelope(data: bytes | str, *, numbers: Numbers = "lossless") -> Enve
         envelope: Envelope = _DECODERS[head.kind, numbers].decode(data)
     except (msgspec.DecodeError, ArithmeticError, RecursionError) as error:
         raise ValueError(f"not an envelope: {error}") from None
-    if isinstance(envelope, CallEnvelope) and envelope.providers and numbers != "float":
+    if (
+        isinstance(envelope, CallEnvelope | ResultEnvelope)
+        and envelope.providers
+        and numbers != "float"
+    ):
         # History goes back through an SDK, whose `json.dumps` takes no Decimal.
         for target, shape in _SHAPES.decode(data).providers.items():
             if target not in EXECUTING_TARGETS:

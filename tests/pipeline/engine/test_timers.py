@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.engine import Run, wrap
 from tests.support.streams import Call, candidate, chunk, entry, streamed
+from toolwire.outputs import Emitted
 
 PAY = Call("pay", '{"n":10}')
 T0 = 1_767_225_600_000
@@ -102,3 +103,13 @@ def test_only_so_many_ended_streams_are_remembered():
     for name in "abcca":
         run.feed(wrap(streamed("anthropic", [PAY]), name, end=False))
     assert [end["stream"] for end in run.ends] == list("abca")
+
+
+def test_envelopes_know_the_time_of_their_own_streams_last_record():
+    events = [head('{"n":1}', finish="stop")]
+    run = Run().feed(wrap(events, "new", end=False), time=T0)
+    run.feed(wrap(events, "old", end=False), time=T0 - 5000).expire(T0 + 9000)
+    times = {
+        (each.envelope.stream, each.last_time) for each in run.outputs if isinstance(each, Emitted)
+    }
+    assert times == {("new", T0), ("old", T0 - 5000)}

@@ -59,3 +59,12 @@ def test_real_records_validate_and_bad_ones_do_not():
     for record in [{"data": {}}, *({"stream": "s"} | fields for fields in wrong)]:
         assert not records.is_valid(record)
         assert toolwire("replay", stdin=json.dumps(record)).status == 1
+
+
+def test_the_sample_results_validate_and_read_back():
+    for line in Path("tests/samples/results-v1.jsonl").read_bytes().splitlines():
+        validator("envelope").validate(json.loads(line))
+        assert not validator("envelope").is_valid(json.loads(line) | {"outcome": "maybe"})
+        result = library.decode_envelope(line)
+        assert isinstance(result, library.ResultEnvelope)
+        assert to_json(result) == line

@@ -47,6 +47,7 @@ async def test_headers_metrics_probes_and_logs(kafka, topics, start_worker):
 
     call, end, *_ = await read_committed(kafka, topics.output, 12)
     found = dict(call.headers)
+    assert 0 <= call.timestamp - int(found.pop("toolwire-source-timestamp")) < 60_000
     assert abs(int(found.pop("toolwire-time")) - call.timestamp) < 60_000
     assert call.key == b"paid"
     assert found == {

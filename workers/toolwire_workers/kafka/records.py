@@ -19,6 +19,8 @@ SEQ_HEADER = "toolwire-seq"
 SHORTENED_HEADER = "toolwire-shortened"
 SOURCE_TOPIC_HEADER = "toolwire-source-topic"
 SOURCE_PARTITION_HEADER = "toolwire-source-partition"
+# On an envelope: when its stream's last input record was written, in Unix ms.
+SOURCE_TIMESTAMP_HEADER = "toolwire-source-timestamp"
 
 
 class KafkaRecord(Protocol):

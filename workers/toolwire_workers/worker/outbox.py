@@ -13,6 +13,7 @@ from toolwire_workers.kafka.records import (
     RECORD_OVERHEAD,
     SHORTENED_HEADER,
     SOURCE_PARTITION_HEADER,
+    SOURCE_TIMESTAMP_HEADER,
     SOURCE_TOPIC_HEADER,
     Header,
     KafkaRecord,
@@ -87,6 +88,7 @@ class RecordBuilder:
             *self._origin,
             ("toolwire-first-offset", b"%d" % emitted.first_offset),
             ("toolwire-last-offset", b"%d" % emitted.last_offset),
+            (SOURCE_TIMESTAMP_HEADER, b"%d" % emitted.last_time),
             ("toolwire-time", b"%d" % now),
             *passed,
         ]
@@ -103,7 +105,7 @@ class RecordBuilder:
             ("toolwire-reason", _clip(letter.reason, REASON_BYTES)),
             *self._origin,
             ("toolwire-source-offset", b"%d" % source.offset),
-            ("toolwire-source-timestamp", b"%d" % source.timestamp),
+            (SOURCE_TIMESTAMP_HEADER, b"%d" % source.timestamp),
             ("toolwire-time", b"%d" % now),
         ]
         # A dead letter that was published again carries the account of its last failure.

@@ -15,7 +15,8 @@ from toolwire_workers.errors import BrokerError, RunError, UsageError
 from toolwire_workers.kafka.client import Cluster, connect, connect_patiently
 from toolwire_workers.kafka.group import Membership
 from toolwire_workers.kafka.options import KafkaOptions
-from toolwire_workers.worker.monitoring import Metrics, serve_probes
+from toolwire_workers.monitoring import serve_probes
+from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
 from toolwire_workers.worker.outbox import RecordBuilder, is_own_header
 from toolwire_workers.worker.runner import Outage, Runner, TurnScheduler

@@ -26,7 +26,7 @@ class Options(Struct, kw_only=True):
 def run(options: Options) -> int:
     import anyio
 
-    from toolwire_workers.worker.monitoring import start_logging
+    from toolwire_workers.monitoring import start_logging
     from toolwire_workers.worker.service import Worker
 
     worker = Worker(options.kafka, options.worker, load_setup(options.engine))
