@@ -11,17 +11,24 @@ from toolwire.outputs import DeadLetter, Emitted
 from toolwire_codecs.records import UnreadableError
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.files.capturing import LogCapture, Named, partition_of
+from toolwire_workers.files.envelopes import mark_envelopes
 from toolwire_workers.files.logs import LogReader
 from toolwire_workers.files.records import (
     MAX_RECORD_BYTES,
     LogItem,
     Notice,
     Problem,
+    Published,
     Unreadable,
     UsualLines,
 )
 
 Result: TypeAlias = Emitted | ProgressEnvelope | Problem
+
+_ENVELOPES = (
+    "this file holds envelopes, which are toolwire's output and not provider events; "
+    "count them with toolwire stats, or compare them with toolwire diff"
+)
 
 
 def replay_files(
@@ -51,8 +58,22 @@ class Replay:
         self._capture = LogCapture(setup.picker)
         self._engines: dict[Partition, Engine] = {}
 
-    def play(self, path: str, items: Iterable[LogItem]) -> Iterator[list[Result]]:
-        for item in self._capture.file(items):
+    def play(
+        self,
+        path: str,
+        items: Iterable[LogItem],
+        take_envelope: Callable[[Published], None] | None = None,
+    ) -> Iterator[list[Result]]:
+        """Without `take_envelope`, envelopes among the items are a problem, which is told once."""
+        told = False
+        for item in self._capture.file(items if self._setup.picker else mark_envelopes(items)):
+            if isinstance(item, Published):
+                if take_envelope:
+                    take_envelope(item)
+                elif not told:
+                    told = True
+                    yield [Problem(path, 0, _ENVELOPES)]
+                continue
             if isinstance(item, Notice):
                 yield [Problem(path, item.line, item.text, is_error=False)]
                 continue

@@ -9,6 +9,10 @@ from tests.support.command_line import toolwire
 
 SAMPLES = Path(os.environ["TOOLWIRE_TEST_SAMPLES"])
 CALLS = {
+    "go-vcr-anthropic-stream.yaml": [("Person", "ok")],
+    "go-vcr-chat.yaml": [("Person", "ok")],
+    "ruby-vcr-bedrock.yml": [("array_params", "ok")],
+    "ruby-vcr-gemini-stream.yml": [("weather", "ok")] * 2,
     "gemini-interactions.json": [("getWeather", "ok")],
     "gemini-interactions-stream.jsonl": [("getWeather", "ok")],
 }

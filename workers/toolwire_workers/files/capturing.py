@@ -15,13 +15,14 @@ from toolwire_workers.files.records import (
     LogValue,
     NextResponse,
     Notice,
+    Published,
     Unreadable,
     UsualLines,
 )
 
 _NO_EVENTS = (
     "no provider events found; expected JSON lines, SSE, a JSON response or array of events, "
-    "curl -i output, a Kafka dump, a HAR file or a VCR.py cassette (for a gateway's own records, "
+    "curl -i output, a Kafka dump, a HAR file or a VCR cassette (for a gateway's own records, "
     "see --pick)"
 )
 
@@ -43,7 +44,7 @@ class Named(Struct):
         return len(self.value or self.record.data)
 
 
-Captured: TypeAlias = UsualLines | Named | Unreadable | Notice
+Captured: TypeAlias = UsualLines | Named | Published | Unreadable | Notice
 
 
 def partition_of(origin: KafkaOrigin | None) -> Partition:
@@ -111,4 +112,6 @@ def _accounts_for_file(item: Captured) -> bool:
     """It is an event, or the reason why the whole file gave none."""
     if isinstance(item, Named):
         return not item.record.is_loss_notice
-    return isinstance(item, UsualLines) or (isinstance(item, Unreadable) and not item.line)
+    if isinstance(item, Unreadable):
+        return not item.line
+    return isinstance(item, UsualLines | Published)

@@ -29,7 +29,12 @@ _HAR_KEYS = (b'"log"', b'"entries"')
 _HAR = re.compile(
     rb'\{\s*"log"\s*:\s*\{\s*"(?:version"\s*:\s*"1\.\d"|(?:creator|entries|pages|browser)")'
 )
-_CASSETTE = re.compile(rb'\{\s*(?:"version"\s*:[^,{}]+,\s*)?"interactions"\s*:\s*\[')
+_CASSETTE = re.compile(
+    rb'\{\s*(?:"(?:version|recorded_with)"\s*:[^,{}]+,\s*)?("(?:http_)?interactions")\s*:\s*\['
+)
+# Where VCR.py, go-vcr and Ruby's VCR keep these. `content` and `status_code` are from older httpx.
+_BODIES = (("body", "base64_string"), ("body", "string"), ("body",), ("content",), ("parsed_body",))
+_STATUSES = (("status", "code"), ("status_code",), ("code",))
 # A response that has shown no provider event by then is something else: a page, a script.
 _PATIENCE = 100
 
@@ -49,7 +54,8 @@ def archive_keys(start: bytes) -> tuple[bytes, ...]:
     """The keys that lead to the exchanges, if this is the start of a HAR file or a cassette."""
     if _HAR.match(start, 0, HEAD_BYTES):
         return _HAR_KEYS
-    return CASSETTE_KEYS if _CASSETTE.match(start, 0, HEAD_BYTES) else ()
+    cassette = _CASSETTE.match(start, 0, HEAD_BYTES)
+    return (cassette[1],) if cassette else ()
 
 
 class Exchanges:
@@ -147,19 +153,24 @@ def _from_har(entry: bytes) -> _Exchange:
 def _from_cassette(interaction: bytes) -> _Exchange:
     fields = JsonText(interaction)
 
-    def body(side: str, *paths: tuple[str, ...]) -> _Body:
-        for path in paths:
-            if (found := fields.find(side, *path)) is not None:
+    def body(side: str) -> _Body:
+        # `find` would look inside a body that is text, and take a key of its JSON for the body.
+        is_text = (fields.find(side, "body") or b"").startswith(b'"')
+        for path in [("body",)] if is_text else _BODIES:
+            if (found := fields.find(side, *path)) is not None and not _is_empty_holder(found):
                 binary = fields.find(side, *path, BINARY_KEY) if found.startswith(b"{") else None
                 data = b64decode(binary) if binary else text_of(found) or b""
+                data = b64decode(data) if path[-1] == "base64_string" else data
                 return _Body(data, _content_encoding(fields, side))
         return _Body(b"", "")
 
-    # `content` and `status_code` are from older recordings of httpx.
-    request = body("request", ("body",), ("parsed_body",))
-    response = body("response", ("body", "string"), ("content",), ("parsed_body",))
-    status = fields.find("response", "status", "code") or fields.find("response", "status_code")
-    return _Exchange(request, _status(status), response)
+    status = next(filter(None, (fields.find("response", *path) for path in _STATUSES)), None)
+    return _Exchange(body("request"), _status(status), body("response"))
+
+
+def _is_empty_holder(body: bytes) -> bool:
+    """Such as `{"string": null}`, where a body was not saved."""
+    return body.startswith(b"{") and members(body).keys() <= {"encoding", "string", "base64_string"}
 
 
 def _content_encoding(fields: JsonText, side: str) -> str:

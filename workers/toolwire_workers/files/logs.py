@@ -27,11 +27,10 @@ from toolwire_workers.files.records import (
     UsualLines,
     failed_request,
 )
+from toolwire_workers.files.yaml_forms import YAML_HEAD_BYTES, shows_log, yaml_form
 
 _BODY = re.compile(rb"(?:\n\r?\n|\r\r)(?=[^H].)", re.DOTALL)  # and not one more `HTTP/` head
-_MAY_BE_YAML = re.compile(rb"[\s\xef\xbb\xbf]*(?:.{0,3}\Z|inte|vers|---|%YAM|#)", re.DOTALL)
-_YAML_CASSETTE = re.compile(rb"(?:[\s\xef\xbb\xbf]|(?:[#%]|---|version:)[^\r\n]*+)*+interactions:")
-_YAML_HEAD_BYTES = 4096
+_OTHER_YAML = "this looks like YAML, but is no cassette of VCR.py, go-vcr or Ruby's VCR"
 
 
 class LogReader:
@@ -50,11 +49,14 @@ class LogReader:
         return self.parse(read_chunks(path, on_read))
 
     def parse(self, chunks: Iterable[bytes]) -> Iterator[LogItem]:
-        head, text = peek(_log_text(chunks), _YAML_HEAD_BYTES, lambda h: not _MAY_BE_YAML.match(h))
+        head, text = peek(_log_text(chunks), YAML_HEAD_BYTES, shows_log)
+        if (form := yaml_form(head)) == "other":
+            yield Unreadable(0, _OTHER_YAML, own_only=True)
+            return
         framer = Framer(self._limit, archive_keys)
         tail, damage = b"", ""  # `tail` is the start of the line after those read in bulk
         try:
-            if _YAML_CASSETTE.match(head, 0, _YAML_HEAD_BYTES):
+            if form == "cassette":
                 from toolwire_workers.files.yaml_cassettes import read_interactions
 
                 yield from self._items(read_interactions(text, self._limit))

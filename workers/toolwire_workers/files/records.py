@@ -31,6 +31,16 @@ class LogValue(Struct):
     origin: KafkaOrigin | None = None
 
 
+class Published(Struct):
+    """An envelope, of format `version`: toolwire's output, and no record of a stream."""
+
+    version: int
+    kind: str
+    value: bytes
+    line: int
+    origin: KafkaOrigin | None
+
+
 class UsualLines(Struct):
     """Named, wrapped records, one a line from `line` on, that were decoded together."""
 
@@ -79,7 +89,7 @@ class Problem(Struct):
         return f"{name}:{lines}: {self.reason}" if self.line else f"{name}: {self.reason}"
 
 
-LogItem: TypeAlias = UsualLines | LogValue | Unreadable | NextResponse | Notice
+LogItem: TypeAlias = UsualLines | LogValue | Published | Unreadable | NextResponse | Notice
 
 
 def failed_request(line: int, status: int) -> Notice:

@@ -1,4 +1,4 @@
-"""VCR.py's YAML cassettes, one interaction at a time, each respelled as JSON.
+"""YAML cassettes, one interaction at a time, each respelled as JSON.
 
 Only YAML's parser is used. No tag is ever constructed, and numbers stay as they were written.
 """
@@ -16,6 +16,7 @@ from toolwire_workers.files.exchanges import BINARY_KEY, CASSETTE_KEYS
 from toolwire_workers.files.opening import ChunkFile
 
 _JSON_LITERAL = re.compile(r"null|true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_LISTS = ("interactions", "http_interactions")
 _MAX_DEPTH = 300
 
 
@@ -33,7 +34,7 @@ def read_interactions(chunks: Iterator[bytes], limit: int) -> Iterator[Entry | L
         for event in events:
             line = 1 + event.start_mark.line
             source.allowance = limit
-            if isinstance(event, yaml.MappingStartEvent) and depth == 2 and key == "interactions":
+            if isinstance(event, yaml.MappingStartEvent) and depth == 2 and key in _LISTS:
                 yield Entry(line, speller.spell(event, events), CASSETTE_KEYS)
             elif isinstance(event, yaml.ScalarEvent) and depth == 1:
                 key = event.value

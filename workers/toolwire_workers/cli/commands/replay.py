@@ -1,7 +1,7 @@
 """Turn saved provider streams into tool calls.
 
 Reads JSON lines, SSE, JSON responses and arrays, curl -i output, Kafka dumps, HAR files and
-VCR.py cassettes. Prints one envelope a line when piped, and a table on a terminal.
+VCR cassettes. Prints one envelope a line when piped, and a table on a terminal.
 
 examples:
   toolwire replay response.sse --tools tools.json
