@@ -31,3 +31,14 @@ def shorten(text: str, limit: int) -> str:
 def encodable(text: str) -> str:
     """Write each unpaired surrogate as its escape, so that the text can be encoded."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+class UnreadableError(ValueError):
+    """Input cannot be used. The message names the cause and never quotes the input.
+
+    `streams` are those that the input names, and that have therefore lost an event.
+    """
+
+    def __init__(self, reason: str, *streams: str | None) -> None:
+        super().__init__(reason)
+        self.streams = tuple(dict.fromkeys(filter(None, streams)))

@@ -10,6 +10,7 @@ from msgspec import DecodeError, Meta, Raw, Struct
 
 from toolwire_codecs import framing
 from toolwire_codecs.dialect import ABSENT, Outline, outline_of
+from toolwire_codecs.findings import UnreadableError as UnreadableError
 from toolwire_codecs.findings import shorten
 from toolwire_codecs.framing import DONE
 from toolwire_codecs.json.raw import decode_tolerantly, items, string, text_of, without_mark
@@ -68,17 +69,6 @@ class _BareEvent(Struct, gc=False):
     seq: None = None
     end: None = None
     await_end: None = None
-
-
-class UnreadableError(ValueError):
-    """Input cannot be used. The message names the cause and never quotes the input.
-
-    `streams` are those that the input names, and that have therefore lost an event.
-    """
-
-    def __init__(self, reason: str, *streams: str | None) -> None:
-        super().__init__(reason)
-        self.streams = tuple(dict.fromkeys(filter(None, streams)))
 
 
 # One JSON object, `DONE`, or the error that stands in the place of an event.

@@ -65,13 +65,21 @@ def stand_in_name(name: str) -> str:
     return f"{stem if stem[:1].isalpha() else 'tool' + stem}_{digest(name).hex()[:8]}"
 
 
-class OwnResult(Struct, frozen=True, kw_only=True):
-    """A result that a tool may return already in the target's shape, as an object or a dict."""
+class Output(Struct, frozen=True):
+    """What a tool gave, as text for any target, and in `own` as one target takes it whole."""
 
-    class_name: str
-    error_key: str
-    # Its text, given a way to write a value as JSON, or None if it is no such result after all.
-    text: Callable[[Shape, Callable[[Any], str]], str | None]
+    text: str
+    is_error: bool = False
+    own: Mapping[str, Shape] = {}
+
+
+class Returned(Struct, frozen=True):
+    """An object or a dict that a tool returned, which may be a result in some target's shape."""
+
+    classes: frozenset[str]  # the names of its class and of those that it derives from
+    fields: Mapping[Any, Any]
+    plain: Callable[[Any], Any]  # turns any of its members into a plain JSON value
+    is_error: bool  # whether the caller says that it is one
 
 
 class DefinitionKeys(Struct, frozen=True):
@@ -105,7 +113,8 @@ class CallFormat(Struct, frozen=True, kw_only=True):
     has_id: Callable[[Shape], bool] | None = None
     # Whether the shape runs the call, where the others only record it in a conversation.
     executes: bool = False
-    own_result: OwnResult | None = None
+    # Reads what a tool returned, if that is a result in this target's own shape.
+    own_result: Callable[[Returned], Output | None] | None = None
     definitions: DefinitionKeys = DefinitionKeys()
 
 

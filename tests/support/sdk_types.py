@@ -65,7 +65,10 @@ def _piece_complaints(target, shape, role):
         case "bedrock-converse":
             return request_complaints(target, {"messages": [{"role": role, "content": [shape]}]})
         case "mcp":
-            from mcp.types import CallToolRequestParams, CallToolResult
+            from mcp.types import CallToolRequestParams
+            from mcp_types._v2026_07_28 import (
+                CallToolResult,
+            )  # unlike mcp.types, it fills in no defaults
 
             return _model(CallToolResult if role == "user" else CallToolRequestParams, shape)
     raise ValueError(f"no SDK types for {target}")

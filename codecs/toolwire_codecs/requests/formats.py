@@ -61,6 +61,7 @@ class Rules(Struct, frozen=True, kw_only=True):
     any_json_in_results: bool = True  # else only objects
     # Whether it pairs results with calls by name and order, and so needs no ids on its own calls.
     pairs_by_order: bool = False
+    echoed_by_results: tuple[str, ...] = ()  # fields of its own calls that their results repeat
     # Whether it has marked one of its own calls as finishing in a later turn.
     runs_on: Callable[[Call], bool] = lambda call: False
 

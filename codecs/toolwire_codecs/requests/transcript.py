@@ -1,4 +1,4 @@
-"""The canonical transcript, format version 1.
+"""The canonical transcript, format version 2, which adds `Result.envelope` to version 1.
 
 Every entry names the dialect that it came from, its `origin`. Its `extra` is a JSON object of
 the fields that only that provider understands: cache marks, item ids, thought signatures.
@@ -149,13 +149,17 @@ Content: TypeAlias = Text | Data | Media | Native
 
 
 class Result(Entry, frozen=True, tag="result"):
-    """The answer to the call with this id or, without an id, to the next call with this name."""
+    """The answer to the call from this `envelope`, and to no other.
+
+    Without one, it answers the next call with its id or, without an id, with its name.
+    """
 
     call_id: str
     content: tuple[Content, ...] = ()
     is_error: bool = False
     name: str = ""
     listed: bool = False
+    envelope: str | None = None
 
 
 Part: TypeAlias = Text | Media | Reasoning | Native | Call | Result

@@ -14,8 +14,9 @@ from msgspec import Raw, structs
 
 from toolwire.history.context import HABITS, Context, Placed
 from toolwire.history.tools import ToolNames
+from toolwire.library.results import oversize_stand_in
 from toolwire_codecs.json.values import encode
-from toolwire_codecs.requests.fields import members
+from toolwire_codecs.requests.fields import is_blank, members
 from toolwire_codecs.requests.formats import as_text, joined_text
 from toolwire_codecs.requests.media import decoded_text
 from toolwire_codecs.requests.transcript import (
@@ -32,8 +33,6 @@ from toolwire_codecs.requests.transcript import (
 from toolwire_codecs.targets import OPTIONAL_IDS, legal_id
 
 _MISSING_RESULT = "Error: no result was recorded for this call. It may or may not have run."
-SMALLEST_RESULT_LIMIT = 200
-_PREVIEW_CHARACTERS = 2000
 
 
 @dataclass(eq=False)
@@ -42,9 +41,11 @@ class _Pair:
     call: Call
     wire: Call
     result: Result | None = None
+    by_order: bool = False  # whether only their order says that the result is this call's
 
 
 _Spot = tuple[int, int]  # a reply's position in its exchange, and a part's in the reply
+_Results = list[tuple[_Spot, Result]]
 
 
 class Pairing:
@@ -53,7 +54,9 @@ class Pairing:
     def __init__(self, context: Context, names: ToolNames, *, held_elsewhere: bool) -> None:
         self._context, self._names = context, names
         self._held_elsewhere = held_elsewhere
-        self._running: dict[str, str] = {}  # ids of calls that the target lets finish later
+        # The ids in the request of the calls that may finish later, by their id or envelope.
+        self._running: dict[str, str] = {}
+        self._envelopes: set[str | None] = set()
         self.ids = CallIds(context)
 
     def pair(self, turns: Sequence[Placed]) -> Iterator[Placed]:
@@ -75,6 +78,7 @@ class Pairing:
     def _open(self, part: Part, path: str, pairs: list[_Pair]) -> Part:
         if not isinstance(part, Call):
             return part
+        self._envelopes.add(part.envelope)
         call_id, name = self.ids.assign(part, path), self._names.assign(part.name, path)
         pairs.append(_Pair(path, part, structs.replace(part, id=call_id, name=name)))
         return pairs[-1].wire
@@ -110,10 +114,14 @@ class Pairing:
                 if interrupted:
                     message = f"the result of {pair.call.name} is moved up to follow its call"
                     context.report("result_moved", path, message)
+                if pair.by_order:
+                    message = f"several calls have the id {pair.call.id!r}, so order pairs them"
+                    context.report("paired_by_order", path, message)
                 answers[pair] = self._addressed(_within_limit(part, path, context), pair, path)
         for pair in pairs:
             if self._runs_on(pair):
-                self._running[pair.call.id] = pair.wire.id
+                for key in (pair.call.id, pair.call.envelope or pair.call.id):
+                    self._running[key] = pair.wire.id
             elif pair.result is None:
                 message = f"the call of {pair.call.name} has no result, so it gets an error result"
                 context.report("missing_result", pair.path, message)
@@ -127,8 +135,20 @@ class Pairing:
             message = f"the id {result.call_id!r} is left out, as the result's call has none"
             self._context.report("id_changed", path, message)
         name = pair.wire.name if self._context.rules.pairs_by_order else result.name
+        result = self._echoing(result, pair.call, path)
         extra = self._names.renamed(result.extra, "name")
         return structs.replace(result, call_id=pair.wire.id, name=name, extra=extra)
+
+    def _echoing(self, result: Result, call: Call, path: str) -> Result:
+        context = self._context
+        given = members(call.extra) if context.owns(call) else {}
+        keys = (key for key in context.rules.echoed_by_results if key in given)
+        echoed = {key: given[key] for key in keys if not is_blank(given[key])}
+        if not echoed:
+            return result
+        result = context.without_foreign_fields(result, path)
+        extra = Raw(encode(echoed | members(result.extra)))
+        return structs.replace(result, origin=call.origin, extra=extra)
 
     def _runs_on(self, pair: _Pair) -> bool:
         """Whether the provider itself marked the call as one that finishes in a later turn."""
@@ -144,8 +164,9 @@ class Pairing:
                 parts.append(part)
             elif (index, position) not in matched:
                 result = _within_limit(part, reply.path, context)
-                if part.call_id in self._running or self._held_elsewhere:
-                    call_id = self._running.get(part.call_id, part.call_id)
+                key = part.envelope or part.call_id
+                if key in self._running or (self._held_elsewhere and key not in self._envelopes):
+                    call_id = self._running.get(key, part.call_id)
                     parts.append(structs.replace(result, call_id=call_id))
                     continue
                 message = f"no open call matches {part.call_id or part.name!r}; it is kept as text"
@@ -161,23 +182,41 @@ class Pairing:
 
 
 def _match(pairs: list[_Pair], replies: list[Placed]) -> dict[_Spot, _Pair]:
-    """Match by id, first come first served, and then by name where either side has no id."""
+    """Match by envelope, then by id, and then by name where either side has no id."""
     results = [
         ((index, position), part)
         for index, (_, turn) in enumerate(replies)
         for position, part in enumerate(turn.parts)
         if isinstance(part, Result)
     ]
-    by_id: defaultdict[str, deque[_Pair]] = defaultdict(deque)
-    for pair in pairs:
-        by_id[pair.call.id].append(pair)
     matched: dict[_Spot, _Pair] = {}
+    by_envelope = {pair.call.envelope: pair for pair in pairs}
     for spot, result in results:
-        if result.call_id and (sharing := by_id[result.call_id]):
-            named = (each for each in sharing if each.call.name == result.name)
-            pair = next(named, sharing[0]) if result.name else sharing[0]
-            sharing.remove(pair)
-            matched[spot], pair.result = pair, result
+        if result.envelope and (linked := by_envelope.pop(result.envelope, None)):
+            matched[spot], linked.result = linked, result
+    unlinked = [(spot, result) for spot, result in results if not result.envelope]
+    _match_ids(pairs, unlinked, matched)
+    _match_names(pairs, unlinked, matched)
+    return matched
+
+
+def _match_ids(pairs: list[_Pair], results: _Results, matched: dict[_Spot, _Pair]) -> None:
+    """Where calls share an id, the results that name their tool choose first."""
+    for named in (True, False):
+        sharing: defaultdict[tuple[str, str], deque[_Pair]] = defaultdict(deque)
+        for pair in pairs:
+            if pair.call.id and pair.result is None:
+                sharing[pair.call.id, pair.call.name if named else ""].append(pair)
+        for spot, result in results:
+            queue = sharing[result.call_id, result.name if named else ""]
+            if queue and spot not in matched:
+                pair = matched[spot] = queue.popleft()
+                pair.result = result
+                # Within one turn, order is the rule. Across turns it is only the likelier reading.
+                pair.by_order = bool(queue) and queue[-1].path != pair.path
+
+
+def _match_names(pairs: list[_Pair], results: _Results, matched: dict[_Spot, _Pair]) -> None:
     # The calls that a result may answer, by its name and by whether it has an id.
     fitting: defaultdict[tuple[str, bool], deque[_Pair]] = defaultdict(deque)
     for pair in pairs:
@@ -192,7 +231,6 @@ def _match(pairs: list[_Pair], replies: list[Placed]) -> dict[_Spot, _Pair]:
         while queue and spot not in matched:
             if (pair := queue.popleft()).result is None:
                 matched[spot], pair.result = pair, result
-    return matched
 
 
 def _results_in(turn: Turn) -> tuple[Part, ...] | None:
@@ -251,17 +289,13 @@ def _within_limit(result: Result, path: str, context: Context) -> Result:
     """The result, or a JSON stand-in for its text. Only what is sent as text is counted."""
     words = [_words(part, context) for part in result.content]
     text, limit = "\n".join(each for each in words if each is not None), context.max_result_bytes
-    size = len(text.encode())
-    if size <= limit:
+    if (stand_in := oversize_stand_in(text, limit)) is None:
         return result
-    facts = {"error": "result_too_large", "size": size, "limit": limit}
-    preview = text[:_PREVIEW_CHARACTERS]
-    while len(stand_in := encode(facts | {"preview": preview})) > limit:
-        preview = preview[: len(preview) * 3 // 4]
+    size = len(text.encode())
     message = f"a result of {size:,} bytes is over the limit of {limit:,}; a preview is sent"
     context.report("result_too_large", path, message)
     kept = (part for part, each in zip(result.content, words, strict=True) if each is None)
-    return structs.replace(result, content=(Text(stand_in.decode()), *kept))
+    return structs.replace(result, content=(Text(stand_in), *kept))
 
 
 def _as_parts(orphan: Result) -> list[Part]:

@@ -6,10 +6,11 @@ from typing import Any
 from msgspec import Struct, structs
 
 from toolwire.history.context import HABITS, Context, Placed
-from toolwire.history.pairing import SMALLEST_RESULT_LIMIT, Pairing
+from toolwire.history.pairing import Pairing
 from toolwire.history.settings import fit_settings
 from toolwire.history.tools import ToolNames, fit_tools, qualify_shared_names
 from toolwire.history.turns import fit_turn, lift_system, order_turns
+from toolwire.library.results import SMALLEST_RESULT_LIMIT
 from toolwire_codecs.findings import Diagnostic
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers import REQUEST_FORMATS

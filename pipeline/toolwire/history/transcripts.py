@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, structs
 
 from toolwire.envelopes import CallEnvelope
 from toolwire.history.context import HABITS
+from toolwire.library.results import read_output
 from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.json.raw import replace_lone_surrogates, without_mark
 from toolwire_codecs.json.values import encode
@@ -64,8 +65,11 @@ def read_transcript(document: bytes | str, source: Source | None = None) -> Tran
 
 def encode_transcript(transcript: Transcript) -> bytes:
     """The transcript as one line of JSON, for `read_transcript` and `toolwire project`."""
+    # The oldest version that can hold it, so that as many releases as possible can read it.
+    parts = (part for turn in transcript.turns for part in turn.parts)
+    version = 2 if any(isinstance(part, Result) and part.envelope for part in parts) else 1
     with clear_errors():
-        return encode({_VERSION_KEY: 1, "transcript": transcript})
+        return encode({_VERSION_KEY: version, "transcript": transcript})
 
 
 def _unframe(document: bytes | str) -> tuple[Fields, bool]:
@@ -116,9 +120,9 @@ def _detect(request: Fields) -> Source:
 
 def _read_saved(saved: Fields) -> Transcript:
     version = bytes(saved.take_raw(_VERSION_KEY) or b"")
-    if version != b"1":
+    if version not in (b"1", b"2"):
         shown = version[:20].decode(errors="replace")
-        raise HistoryError(f"the transcript has version {shown}, and this toolwire reads 1")
+        raise HistoryError(f"the transcript has version {shown}, and this toolwire reads 1 and 2")
     try:
         return msgspec.json.decode(saved.take_raw("transcript") or b"null", type=Transcript)
     except msgspec.ValidationError as error:
@@ -207,30 +211,43 @@ def append_text(
 
 
 def append_result(
-    transcript: Transcript,
-    call_id: str,
-    result: str | Sequence[Content],
-    *,
-    is_error: bool = False,
+    transcript: Transcript, call_id: str | CallEnvelope, result: Any, *, is_error: bool = False
 ) -> Transcript:
-    """Add the result of the call that has this id in the transcript."""
-    if isinstance(result, str):
-        transcript, part = _text(transcript, result)
-        result = (part,)
-    return append_turn(transcript, Turn("user", (Result(call_id, tuple(result), is_error),)))
+    """Add the result of a call, named by its envelope, its envelope's `id`, or its own id.
+
+    Only the first two can tell calls apart that share an id. `result` is anything that
+    `tool_results` takes, or a sequence of `Text`, `Data` and `Media`. Raises `HistoryError`.
+    """
+    if isinstance(call_id, CallEnvelope):
+        blank = Result(call_id.call.id, name=call_id.call.name, envelope=call_id.id)
+    else:
+        calls = (call for turn in reversed(transcript.turns) for call in calls_in(turn))
+        call = next((call for call in calls if call.envelope == call_id), None)
+        blank = Result(call.id, name=call.name, envelope=call_id) if call else Result(call_id)
+    if _is_content(result):
+        content = tuple(result)
+    else:
+        try:
+            output = read_output(result, is_error=is_error)
+        except TypeError as error:
+            raise HistoryError(str(error)) from None
+        transcript, text = _text(transcript, output.text)
+        content, is_error = (text,), output.is_error
+    answer = structs.replace(blank, content=content, is_error=is_error)
+    return append_turn(transcript, Turn("user", (answer,)))
 
 
 def append_call(
     transcript: Transcript,
     envelope: CallEnvelope | bytes | str,
-    result: str | Sequence[Content] | None = None,
+    result: Any = None,
     *,
     is_error: bool = False,
 ) -> Transcript:
     """Add the call in an envelope, typed or as JSON, and its result if there is one yet.
 
-    The calls of one stream share a turn. A rejected call is answered with its error, unless
-    `result` says it in other words. Raises `HistoryError`.
+    The calls of one stream share a turn with what the model said just before them. A rejected
+    call is answered with its error, unless `result` says it in other words. Raises `HistoryError`.
     """
     with clear_errors():
         read = _read_envelope(envelope)
@@ -238,10 +255,16 @@ def append_call(
     transcript = _place(transcript, call, read)
     if read.status == "rejected":
         reason = read.error.message if read.error else "The call was rejected."
-        return append_result(transcript, call.id, result or reason, is_error=True)
+        return append_result(transcript, read.id, result or reason, is_error=True)
     if result is None:
         return transcript
-    return append_result(transcript, call.id, result, is_error=is_error)
+    return append_result(transcript, read.id, result, is_error=is_error)
+
+
+def _is_content(result: Any) -> bool:
+    """An empty list is a tool's answer, as in a search that found nothing."""
+    listed = isinstance(result, Sequence) and not isinstance(result, str | bytes) and result != []
+    return listed and all(isinstance(part, Content) for part in result)
 
 
 def _text(transcript: Transcript, text: str) -> tuple[Transcript, Text]:
@@ -304,4 +327,15 @@ def _place(transcript: Transcript, call: Call, envelope: _Envelope) -> Transcrip
             return structs.replace(transcript, turns=(*turns[:index], joined, *turns[index + 1 :]))
     stream, choice = envelope.stream, envelope.choice
     turn = Turn("assistant", (call,), stream=stream, choice=choice, origin=envelope.dialect)
-    return append_turn(transcript, turn)
+    kept = len(turns)
+    while kept and turn.extra == NOTHING and _leads_up_to(said := turns[kept - 1], turn):
+        parts = (*said.parts, *turn.parts)
+        turn = structs.replace(turn, parts=parts, listed=said.listed, extra=said.extra)
+        kept -= 1
+    return structs.replace(transcript, turns=(*turns[:kept], turn))
+
+
+def _leads_up_to(said: Turn, calling: Turn) -> bool:
+    """Whether a turn may be the text or the reasoning of the reply that made these calls."""
+    same_speaker = said.role == "assistant" and said.origin in ("", calling.origin)
+    return same_speaker and said.stream is None and not calls_in(said)

@@ -6,6 +6,7 @@ from itertools import groupby, takewhile
 from msgspec import Raw, structs
 
 from toolwire.history.context import Context, Placed, meaningful_fields
+from toolwire.library.results import NO_OUTPUT
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests import media
 from toolwire_codecs.requests.fields import NOTHING, members, opening
@@ -23,7 +24,6 @@ from toolwire_codecs.requests.transcript import (
     Turn,
 )
 
-_EMPTY_RESULT = "(no output)"
 _EMPTY_ERROR = "Error: the tool failed without a message."
 _MOVED_MEDIA = "(see the attachment in the next message)"
 _OPENING = "(The conversation continues.)"
@@ -136,7 +136,7 @@ class _Fitter:
         may_be_empty = rules.empty_results or (context.owns(result) and not result.content)
         if not content and (result.is_error or not may_be_empty):
             self._report("empty_result", "an empty result is given a few words")
-            content = [Text(_EMPTY_ERROR if result.is_error else _EMPTY_RESULT)]
+            content = [Text(_EMPTY_ERROR if result.is_error else NO_OUTPUT)]
         if result.is_error and not rules.error_flag:
             self._report("error_flag_dropped", "only its text can tell that a result is an error")
         result = context.without_foreign_fields(result, self._path)

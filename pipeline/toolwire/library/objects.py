@@ -16,8 +16,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from toolwire_codecs.findings import UnreadableError
 from toolwire_codecs.json.values import encode
-from toolwire_codecs.records import UnreadableError
 
 # What SDKs add to the provider's objects. Arguments are plain dicts, and so never lose a key.
 _ADDED_FIELDS = frozenset(("snapshot", "parsed", "parsed_arguments", "parsed_output"))

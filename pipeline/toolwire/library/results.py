@@ -1,44 +1,75 @@
 """A tool's output as the result that each provider takes."""
 
-from collections.abc import Mapping
+from dataclasses import is_dataclass
 from typing import Any
 
 import msgspec
 
 from toolwire.envelopes import CallEnvelope
 from toolwire.library.objects import encode_value, fields_of, is_object
-from toolwire_codecs.findings import encodable
+from toolwire_codecs.findings import UnreadableError, encodable
+from toolwire_codecs.json.raw import replace_lone_surrogates
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers import CALL_FORMATS
-from toolwire_codecs.records import UnreadableError
-from toolwire_codecs.shapes import Shape, WireCall, wire_arguments
+from toolwire_codecs.shapes import Output, Returned, WireCall, wire_arguments
 from toolwire_codecs.targets import OPTIONAL_IDS, TARGETS, shape_result
 
-_NO_OUTPUT = "(no output)"  # providers refuse an empty result
+NO_OUTPUT = "(no output)"  # providers refuse an empty result
+SMALLEST_RESULT_LIMIT = 200
+_PREVIEW_CHARACTERS = 2000
 
 
 def tool_results(
-    envelope: CallEnvelope, output: Any, *, is_error: bool = False
+    envelope: CallEnvelope,
+    output: Any,
+    *,
+    is_error: bool = False,
+    max_result_bytes: int = 1_000_000,
 ) -> dict[str, dict[str, Any]]:
     """The answer to a call, by target, in the same shapes as a rejected call's `retry`.
 
     `output` is text, a JSON value, a model or struct, an exception, or a tool server's own result,
-    such as a `CallToolResult`.
+    such as a `CallToolResult`. Text over `max_result_bytes` is replaced by a JSON stand-in.
     """
-    own: dict[str, Shape] = {}
-    if found := _own_result(output):
-        target, error_key, result, text = found
-        is_error = is_error or bool(result.get(error_key))
-        own[target] = result | {error_key: is_error}
-    elif isinstance(output, BaseException):
-        text, is_error = f"{type(output).__name__}: {output}", True
-    else:
-        text = output if isinstance(output, str) else _json_text(output)
-    text = encodable(text) if text.strip() else _NO_OUTPUT
+    if max_result_bytes < SMALLEST_RESULT_LIMIT:
+        raise ValueError(f"max_result_bytes must be at least {SMALLEST_RESULT_LIMIT}")
+    read = read_output(output, is_error=is_error)
+    text, own = encodable(read.text) if read.text.strip() else NO_OUTPUT, read.own
+    if stand_in := oversize_stand_in(text, max_result_bytes):
+        text, own = stand_in, {}
     call = envelope.call
     arguments = wire_arguments(msgspec.Raw(b'""'), free_text=call.free_text)
     wire = WireCall(call.id, call.name, arguments, envelope.dialect, call.opaque)
     wire.send_id = _sent_with_id(envelope)
-    return {target: shape_result(wire, target, text, is_error=is_error) for target in TARGETS} | own
+    return {
+        target: own.get(target) or shape_result(wire, target, text, is_error=read.is_error)
+        for target in TARGETS
+    }
+
+
+def read_output(output: Any, *, is_error: bool = False) -> Output:
+    """What a model is told of anything that a tool returned or raised. Raises `TypeError`."""
+    if isinstance(output, str):
+        return Output(output, is_error)
+    if isinstance(output, BaseException):
+        return Output(f"{type(output).__name__}: {output}", is_error=True)
+    if own := _own_result(output, is_error):
+        return own
+    if hasattr(output, "model_dump_json"):
+        return Output(str(output.model_dump_json()), is_error)
+    return Output(_json(output).decode(), is_error)
+
+
+def oversize_stand_in(text: str, limit: int) -> str | None:
+    """The JSON that is sent in place of a result's text, if that is over `limit` bytes."""
+    size = len(text.encode())
+    if size <= limit:
+        return None
+    facts = {"error": "result_too_large", "size": size, "limit": limit}
+    preview = text[:_PREVIEW_CHARACTERS]
+    while len(stand_in := encode(facts | {"preview": preview})) > limit:
+        preview = preview[: len(preview) * 3 // 4]
+    return stand_in.decode()
 
 
 def _sent_with_id(envelope: CallEnvelope) -> bool:
@@ -48,25 +79,25 @@ def _sent_with_id(envelope: CallEnvelope) -> bool:
     return envelope.dialect not in OPTIONAL_IDS or envelope.call.id != f"call_{envelope.id[:24]}"
 
 
-def _json_text(value: Any) -> str:
-    if hasattr(value, "model_dump_json"):
-        return str(value.model_dump_json())
+def _own_result(output: Any, is_error: bool) -> Output | None:
+    if is_object(output):
+        fields = fields_of(output)
+    elif is_dataclass(output):
+        fields = getattr(output, "__dict__", {})
+    else:
+        return None
+    classes = frozenset(each.__name__ for each in type(output).__mro__)
+    returned = Returned(classes, fields, _plain, is_error)
+    readers = (form.own_result for form in CALL_FORMATS.values() if form.own_result)
+    return next(filter(None, (read(returned) for read in readers)), None)
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.json.decode(replace_lone_surrogates(_json(value), lambda digits: rb"\ufffd"))
+
+
+def _json(value: Any) -> bytes:
     try:
-        return encode_value(value).decode()
+        return encode_value(value)
     except UnreadableError as error:
         raise TypeError(f"the tool's output cannot be sent: {error}") from None
-
-
-def _own_result(output: Any) -> tuple[str, str, Shape, str] | None:
-    """If `output` is a target's own result: the target, its error key, the result and its text."""
-    for target, form in CALL_FORMATS.items():
-        if (own := form.own_result) is None:
-            continue
-        named = type(output).__name__ == own.class_name and is_object(output)
-        # A dict counts only with the error key, since any tool may return one that has `content`.
-        if named or (isinstance(output, Mapping) and own.error_key in output):
-            fields = {key: value for key, value in fields_of(output).items() if value is not None}
-            result = msgspec.json.decode(_json_text(fields))
-            if (text := own.text(result, _json_text)) is not None:
-                return target, own.error_key, result, text
-    return None

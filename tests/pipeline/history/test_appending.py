@@ -5,6 +5,7 @@ import runpy
 
 import pytest
 
+import toolwire
 from fuzz.envelopes import feed_value
 from tests.support import ROOT
 from tests.support import request_rules as rules
@@ -13,9 +14,13 @@ from tests.support.request_checks import exact
 from toolwire.engine import Engine
 from toolwire.history import (
     HistoryError,
+    Reasoning,
+    Turn,
     append_call,
     append_result,
     append_text,
+    append_turn,
+    encode_transcript,
     project,
     read_transcript,
 )
@@ -115,3 +120,97 @@ def test_the_example_fails_over_with_the_whole_history(capsys):
     rules.check_rules("anthropic", body)
     assert [call.name for call in rules.calls("anthropic", body)] == ["find_order", "refund"]
     assert rules.results("anthropic", body)[-1].value == "Refunded 12.50 on order A-17."
+
+
+def call_0(response, arguments="{}"):
+    call = {"id": "call_0", "type": "function", "function": {"name": "f", "arguments": arguments}}
+    choice = {"index": 0, "message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}
+    body = {"id": response, "object": "chat.completion", "choices": [choice]}
+    return next(iter(toolwire.parse(body)))
+
+
+def answers(transcript, target):
+    """What each call is told, in the order of the calls, after the transcript has been saved."""
+    body = request(read_transcript(encode_transcript(transcript)), target)
+    rules.check_rules(target, body)
+    told = {result.id: str(result.value) for result in rules.results(target, body)}
+    return [told[call.id] for call in rules.calls(target, body)]
+
+
+@each_target
+def test_a_result_goes_to_its_own_call_when_two_responses_share_an_id(target):
+    paid = call_0("a")
+    transcript = append_call(append_call(START, paid), call_0("b"), "for B")
+    first, second = answers(transcript, target)
+    assert "may or may not have run" in first and "for B" in second
+    for name in (paid, paid.id, "call_0"):
+        first, second = answers(append_result(transcript, name, "for A"), target)
+        assert "for A" in first and "for B" in second
+
+
+@each_target
+def test_a_rejection_is_never_told_to_another_call(target):
+    rejected = call_0("b", '{"cut')
+    first, second = answers(append_call(append_call(START, call_0("a")), rejected), target)
+    assert "may or may not have run" in first and rejected.error.message[:20] in second
+
+
+def test_a_late_result_does_not_answer_a_later_call_with_its_id():
+    early = call_0("a")
+    transcript = append_call(append_text(append_call(START, early), "user", "Hm?"), call_0("b"))
+    transcript = append_result(transcript, early, "for A")
+    assert not any("for A" in told for told in answers(transcript, "anthropic"))
+    assert b"for A" in project(transcript, "anthropic", "m").encode()
+
+
+def test_an_id_that_two_open_responses_share_is_reported():
+    transcript = append_call(append_call(START, call_0("a")), call_0("b"))
+    projection = project(append_result(transcript, "call_0", "whose?"), "openai-chat", "m")
+    assert "paired_by_order" in [each.code for each in projection.diagnostics]
+
+
+@each_target
+@pytest.mark.parametrize(
+    "output",
+    [
+        *({"cents": 5}, [], [1], 0, False, OSError("no"), {"text": "x" * 1_000_000}),
+        {"content": [{"type": "text", "text": "declined"}], "isError": True},
+    ],
+    ids=lambda output: repr(output)[:20],
+)
+def test_history_and_tool_results_say_the_same_of_any_output(target, output):
+    envelope = call_0("a")
+    (result,) = rules.results(target, request(append_call(START, envelope, output), target))
+    assert result.whole == toolwire.tool_results(envelope, output)[target]
+
+
+def test_output_that_is_not_json_is_a_history_error():
+    with pytest.raises(HistoryError, match="cannot be sent"):
+        append_call(START, call_0("a"), object())
+
+
+def test_reasoning_text_and_a_call_make_one_message():
+    thought = Turn("assistant", (Reasoning("Hm.", origin="openai-chat"),), origin="openai-chat")
+    transcript = append_text(append_turn(START, thought), "assistant", "Paying.")
+    transcript = append_call(transcript, call_0("a"), "ok")
+    assert [turn.role for turn in transcript.turns] == ["user", "assistant", "user"]
+    message = request(transcript, "openai-chat")["messages"][1]
+    assert (message["reasoning_content"], message["content"]) == ("Hm.", "Paying.")
+    assert len(message["tool_calls"]) == 1
+
+
+def test_a_result_repeats_the_toolset_of_its_call():
+    block = {"type": "tool_use", "id": "t", "name": "f", "input": {}, "toolset_name": "browser"}
+    message = {"type": "message", "id": "m", "content": [block], "stop_reason": "tool_use"}
+    envelope = emitted(message)[0].encoded
+    for result in ("ok", None):
+        transcript = append_call(START, envelope, result)
+        assert json.dumps(request(transcript, "anthropic")).count('"toolset_name": "browser"') == 2
+        assert "browser" not in json.dumps(request(transcript, "gemini"))
+
+
+def test_the_sample_of_format_2_keeps_its_links():
+    saved = (ROOT / "tests/samples/transcript-v2.json").read_bytes()
+    transcript = read_transcript(saved)
+    assert json.loads(encode_transcript(transcript)) == json.loads(saved)
+    assert answers(transcript, "anthropic") == ["for A", "for B"]

@@ -106,7 +106,7 @@ def test_the_dialect_is_told_from_the_content(request_, origin):
         (b'{"messages": [{"role": "robot"}]}', "/messages/0/role: expected one of"),
         (b'{"messages": [{"role": "user", "content": "a", "content": "b"}]}', "two different"),
         (b'{"contents": [{"parts": [{"text": 1}]}]}', "/contents/0/parts/0/text: expected a str"),
-        (b'{"toolwire_transcript": 2}', "version 2"),
+        (b'{"toolwire_transcript": 3}', "version 3"),
         (b'{"toolwire_transcript": 1, "transcript": {"turnz": []}}', "damaged"),
         (anthropic_with("[" * 100_000 + "]" * 100_000), "nested too deeply"),
         (json.dumps(HISTORY | {"tools": [{"name": "f", "input_schema": {}}]}), "mixes the shapes"),

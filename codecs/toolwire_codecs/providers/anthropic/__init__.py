@@ -14,6 +14,7 @@ def _call(call: WireCall, call_id: str, name: str) -> Shape:
 
 def _result(call: WireCall, call_id: str, name: str, text: str, is_error: bool) -> Shape:
     block = {"type": "tool_result", "tool_use_id": call_id, "content": text}
+    block |= call.echo(NAME, "toolset_name")
     return {**block, "is_error": True} if is_error else block
 
 

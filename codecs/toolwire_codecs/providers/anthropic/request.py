@@ -304,6 +304,7 @@ FORMAT = formats.RequestFormat(
         takes_media=_takes_media,
         media_in_results=True,
         error_flag=True,
+        echoed_by_results=("toolset_name",),
         signed_reasoning=True,
         system_turns="own",
         opens_with_user=True,

@@ -62,7 +62,8 @@ def _read_message(message: Fields) -> Turn:
     listed = message.kind("content") == "["
     if written_role in ("tool", "function"):
         call_id = message.text("tool_call_id")
-        name = "" if call_id else message.text("name")
+        # Beside an id the name stays among the message's own fields, to be sent back.
+        name = (message.peek("name") or "") if call_id else message.text("name")
         content = formats.read_output(message, "content", NAME, _read_part)
         result = Result(call_id, content, False, name, listed, origin=NAME, extra=message.rest())
         return Turn(role, (result,), origin=NAME)

@@ -234,6 +234,7 @@ def _rules(model: str) -> Rules:
         chat.RULES,
         takes_media=_takes_media,
         media_in_results=True,
+        echoed_by_results=("caller",),
         runs_on=lambda call: members(call.extra).get("async") == Raw(b"true"),
         own_ids=None if "anthropic" in model else _OWN_IDS,  # Claude, behind a gateway, is stricter
         joins_own_turns="never",
