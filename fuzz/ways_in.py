@@ -84,7 +84,7 @@ def _canonical(arguments: msgspec.Raw | None) -> bytes | None:
 def no_short_path() -> Iterator[None]:
     with ExitStack() as stack:
         for dialect in DIALECTS.values():
-            stack.enter_context(mock.patch.object(dialect.reader, "delta_decoder", None))
+            stack.enter_context(mock.patch.object(dialect.reader, "read_delta", lambda *_: False))
         yield
 
 

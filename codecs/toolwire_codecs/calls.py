@@ -21,10 +21,12 @@ class Draft:
         "fault",
         "held_bytes",
         "id",
+        "misnamed",
         "name",
         "namespace",
         "notes",
         "opaque",
+        "parsed_whole",
         "void",
         "vouched",
     )
@@ -39,6 +41,8 @@ class Draft:
         self.earlier_copies: tuple[str, ...] = ()  # of the arguments, since replaced
         self.copy = ""  # the arguments as they were given whole, beside any fragments
         self.held_bytes = 0  # arguments that the reader holds and has not fed yet
+        self.misnamed = ""  # a field that holds arguments, though not in this dialect
+        self.parsed_whole = False  # an object in a whole response: someone else may have closed it
         self.vouched = False  # the provider says that this call is whole
         self.dropped = False  # it turned out to be no call for the client
         self.fault: Fault | None = None

@@ -5,8 +5,7 @@ whether a call may run.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from enum import IntEnum
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar, Protocol
 
 import msgspec
@@ -14,25 +13,24 @@ from msgspec import Raw, Struct
 
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import encodable, shorten
+from toolwire_codecs.finish_reasons import Outcome, outcome_of, plain_reason
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.json.raw import members, string
 
 ABSENT = Raw()
 
 _MAX_PROVIDER_BLOCKS = 10_000
+_COUNTS = frozenset(("usage", "usageMetadata", "usage_metadata", "metadata"))
+_LABELS = frozenset(
+    (
+        *("id", "object", "created", "model", "provider", "system_fingerprint", "service_tier"),
+        *("responseId", "modelVersion", "createTime", "response_id", "model_version"),
+        *("create_time", "obfuscation", "p"),
+    )
+)
+_STRAY_TEXT = "arguments came under a block that had stopped or never started"
 _NULL = Raw(b"null")
 _NOTHING = (b"", b"null", b"{}", b'""', b"false", b"[]")
-
-
-class Outcome(IntEnum):
-    """What a finish reason means. When there are several, the highest stands."""
-
-    CLEAN = 0
-    UNKNOWN = 1
-    LENGTH = 2
-    FILTERED = 3
-    ERROR = 4
-    ABORTED = 5
 
 
 class ChoiceSink(Protocol):
@@ -42,6 +40,7 @@ class ChoiceSink(Protocol):
     # Text under this index and no other label may go straight to this decoder, without `merge`.
     steady_index: object
     steady_text: ArgumentDecoder
+    provider_ran: set[str]  # the tools that the provider ran itself, which yield no call
 
     def open_call(self, call_id: str, name: str) -> Draft:
         """Begin a call whose fragments the dialect can tell apart by itself."""
@@ -55,6 +54,8 @@ class ChoiceSink(Protocol):
 
 class Sink(Protocol):
     """One response."""
+
+    declared_tools: Callable[[], Collection[str]]
 
     def identify(self, model: str | None, response_id: str | None, *, opens: bool) -> None:
         """Say whose event this is. `opens`: it looks like the first of a response."""
@@ -115,6 +116,27 @@ class Dialect(Struct, frozen=True):
     unwrap: Callable[[bytes], bytes | None] | None = None
 
 
+class ArgumentFields(Struct, gc=False):
+    """The names that arguments go by. A dialect has one, and a server may use another."""
+
+    arguments: Raw = ABSENT
+    args: Raw = ABSENT
+    input: Raw = ABSENT
+    parameters: Raw = ABSENT
+    params: Raw = ABSENT
+
+    def note_misnamed(self, draft: Draft, own: str) -> None:
+        for name in ArgumentFields.__struct_fields__:
+            if name != own and (value := getattr(self, name)) and holds_something(value):
+                draft.misnamed = name
+
+
+def finish_with(choice: ChoiceSink, reason: str | int | None, *, early: bool = False) -> None:
+    """Pass on a finish reason, if it is one."""
+    if plain := plain_reason(reason):
+        choice.finish(outcome_of(plain), plain if type(reason) is int else str(reason), early=early)
+
+
 def outline_of(event: bytes | Raw) -> Outline:
     fields = members(event)
     if _NULL in fields.values():
@@ -144,6 +166,10 @@ def value_text(value: bytes | Raw) -> str:
         raise msgspec.DecodeError("the arguments are not UTF-8") from None
 
 
+def is_object(value: Raw) -> bool:
+    return bytes(value).startswith(b"{")
+
+
 def holds_something(value: Raw) -> bool:
     """Servers fill the fields that they do not use with zero values."""
     return len(value) > 5 or bytes(value) not in _NOTHING
@@ -160,8 +186,10 @@ def is_error(outline: Outline) -> bool:
 
 def is_filler(outline: Outline) -> bool:
     """A keep-alive or a count of tokens, which tells nothing of the dialect."""
-    counts = not outline.fields.keys().isdisjoint(("usage", "usageMetadata", "metadata"))
-    return outline.type in ("ping", "keepalive") or (counts and not outline.type)
+    if outline.type:
+        return outline.type in ("ping", "keepalive")
+    others = (value for key, value in outline.fields.items() if key not in _COUNTS | _LABELS)
+    return not _COUNTS.isdisjoint(outline.fields) and not any(map(holds_something, others))
 
 
 def describe_error(error: bytes | Raw) -> str:
@@ -178,11 +206,13 @@ class BlockReader(Reader):
         self._stopped: set[int | None] = set()
         self._provider_run: set[int | None] = set()
         self._passed_over: set[Draft] = set()
+        self._has_stray_text = False
 
     def start_call(self, index: int | None, call_id: str, name: str) -> Draft:
         earlier = self.calls.get(index)
         if earlier and call_id and (earlier.id, earlier.name) == (call_id, name):
             earlier.note("start_repeated", "The call's opening event came twice.")
+            self._stopped.discard(index)
             return earlier
         draft = self.calls[index] = self.choice.open_call(call_id, name)
         if earlier and index not in self._stopped and not earlier.arguments.structure.closed:
@@ -192,34 +222,55 @@ class BlockReader(Reader):
         self._provider_run.discard(index)
         return draft
 
-    def start_provider_run(self, index: int | None) -> None:
+    def start_provider_run(self, index: int | None, name: str | None) -> None:
         """A tool that the provider runs streams its arguments too, and they are no call's."""
         earlier = self.calls.pop(index, None)
         if earlier and index not in self._stopped and not earlier.arguments.structure.closed:
             earlier.doubt("another block began under the index of this unfinished call")
         if len(self._provider_run) < _MAX_PROVIDER_BLOCKS:
             self._provider_run.add(index)
+            self.choice.provider_ran.add((name or "")[:200])
 
     def append(self, index: int | None, text: str) -> None:
-        draft = self.calls.get(index)
+        draft = self.running(index)
         if draft is None:
-            if index in self._provider_run:
+            if index in self._provider_run or not (text.strip() or index in self.calls):
                 return
-            # The start is missing, so the call has no name and will be rejected.
-            draft = self.calls[index] = self.choice.open_call("", "")
+            # With no start, the call has no name and will be rejected.
+            draft = self.calls.get(index) or self.calls.setdefault(
+                index, self.choice.open_call("", "")
+            )
+            if text.strip():
+                self._doubt_owners(index)
         draft.arguments.feed(text)
+
+    def running(self, index: int | None) -> Draft | None:
+        """The call whose block has started and has not stopped."""
+        draft = self.calls.get(index)
+        return draft if draft and (draft.name or draft.id) and index not in self._stopped else None
+
+    def _doubt_owners(self, index: int | None) -> None:
+        """Text came under a block that is not running, so the indexes cannot be trusted."""
+        self._has_stray_text = True
+        for number, draft in self.calls.items():
+            if draft.name and (number == index or number not in self._stopped):
+                draft.doubt(_STRAY_TEXT)
 
     def pass_over(self, index: int | None) -> None:
         """A delta of a kind that holds no arguments, as far as is known."""
-        if index not in self._stopped and (draft := self.calls.get(index)):
+        if draft := self.running(index):
             self._passed_over.add(draft)
 
     def close(self) -> None:
         for draft in self._passed_over:
             if draft.arguments.blank and not draft.copy:
                 draft.doubt("its arguments may have come in a kind of delta that is not known")
+        for draft in self.choice.drafts if self._has_stray_text else ():
+            if draft.name and draft.arguments.blank and not draft.copy:
+                draft.doubt(_STRAY_TEXT)
 
     def stop(self, index: int | None) -> Draft | None:
+        self._provider_run.discard(index)
         draft = self.calls.get(index)
         if draft:
             self._stopped.add(index)

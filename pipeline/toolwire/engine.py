@@ -37,6 +37,10 @@ Input: TypeAlias = tuple[Record, int, int, Any, int | None]
 Watch: TypeAlias = Callable[[Stream], Callable[[], Iterable[Output] | None] | None]
 
 _NEVER = 1 << 62
+# One sender's `ts` in the wrong unit must not time out the others' streams. A later one than this
+# is ignored, and a longer step starts every stream's time anew.
+_LATEST_TS = 10**13
+_LONGEST_TS_STEP = 366 * 24 * 3600 * 1000
 _NO_STREAM = "a bare record needs a key or a toolwire-stream header to name its stream"
 _BAD_NAME = (
     f"a stream's name must be text of 1 to {MAX_STREAM_NAME_BYTES} bytes that fits an envelope"
@@ -92,15 +96,16 @@ class Engine:
         """`feed` for each input. This loop runs for every record, so it does little."""
         find: Callable[[Any], Stream | None] = self._streams.get
         for record, size, offset, source, time in inputs:
-            now = record.ts if time is None else time
-            if now is not None and self.clock < now < _NEVER:
-                self._advance(int(now))
+            if time is not None:
+                if time > self.clock:
+                    self._advance(time)
+            elif record.ts is not None and self.clock < record.ts < _LATEST_TS:
+                self._advance(int(record.ts), restart=record.ts - self.clock > _LONGEST_TS_STEP)
             stream = find(record.stream) or self._admit(record, offset, source)
             if stream is None:
                 continue
             self._headroom -= size
-            stream.last_time = now or self.clock
-            changed = stream.accept(record, size, offset, source, self.clock)
+            changed = stream.accept(record, size, offset, source, time, self.clock)
             if self._watch and (watcher := self._watchers.get(stream.name)):
                 self.outputs += watcher() or ()
             if changed:
@@ -162,8 +167,8 @@ class Engine:
         for name, (offset, clock) in missing.items():
             self._open(name, offset, clock).lose("its records are no longer in the topic")
 
-    def _advance(self, time: int) -> None:
-        if self.clock == NO_TIME and self._restoring is None:
+    def _advance(self, time: int, *, restart: bool = False) -> None:
+        if (restart or self.clock == NO_TIME) and self._restoring is None:
             self._ended.first_time = time
             for stream in self._streams.values():
                 stream.start_clock(time)

@@ -34,6 +34,7 @@ class CallEnvelope(Struct, kw_only=True, omit_defaults=True):
     choice: int
     index: int
     status: Literal["ok", "rejected"]
+    finish: Finish | None = None
     dialect: str
     model: str | None = None
     sequenced: bool

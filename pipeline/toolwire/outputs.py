@@ -21,10 +21,11 @@ class DeadLetter(Struct):
     """A record that was not used. `reason` never quotes the record.
 
     `unreadable`: it could not be decoded. `late`: its place was taken, for it carries call data
-    for an ended stream, or a `seq` that another record has.
+    for an ended stream, or a `seq` that another record has. `unread_call`: it was used, but it
+    holds what looks like a call in a field that its dialect does not know.
     """
 
-    code: Literal["unreadable", "late"]
+    code: Literal["unreadable", "late", "unread_call"]
     reason: str
     stream: str | None
     offset: int

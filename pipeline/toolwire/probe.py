@@ -1,11 +1,12 @@
 """Look at one event by itself, without applying it to a stream."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from msgspec import DecodeError, Struct
 
 from toolwire_codecs.calls import Draft
-from toolwire_codecs.dialect import Dialect, Outcome, is_error, is_filler, outline_of
+from toolwire_codecs.dialect import Dialect, is_error, is_filler, outline_of
+from toolwire_codecs.finish_reasons import Outcome
 from toolwire_codecs.framing import DONE
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.providers import detect
@@ -34,6 +35,8 @@ class Probe:
         self.terminal = event == DONE
         self.pieces: list[Piece] = []
         self.drafts: list[Draft] = []
+        self.provider_ran: set[str] = set()
+        self.declared_tools: Callable[[], Collection[str]] = tuple
         if not self.terminal:
             try:
                 self._read(event)

@@ -6,8 +6,8 @@ from operator import attrgetter
 from toolwire.chat_merge import Index, Merger
 from toolwire.settings import Settings
 from toolwire_codecs.calls import Draft
-from toolwire_codecs.dialect import Outcome
 from toolwire_codecs.findings import encodable, shorten
+from toolwire_codecs.finish_reasons import ANNOUNCING_CALLS, Outcome
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.records import UnreadableError
 
@@ -29,9 +29,11 @@ class Choice:
         "_more_is_due",
         "_response",
         "_steady_draft",
+        "announced_calls",
         "drafts",
         "finished",
         "outcome",
+        "provider_ran",
         "reason",
         "steady_index",
         "steady_text",
@@ -39,6 +41,8 @@ class Choice:
 
     def __init__(self, response: "Response") -> None:
         self.drafts: list[Draft] = []
+        self.provider_ran: set[str] = set()
+        self.announced_calls = False  # a finish reason said that there are calls
         self.outcome: Outcome | None = None
         self.reason = ""
         self.finished = False  # a finish reason came after the last fragment
@@ -95,11 +99,18 @@ class Choice:
     def finish(self, outcome: Outcome, reason: str, *, early: bool = False) -> None:
         if self.outcome is None or outcome > self.outcome:
             self.outcome, self.reason = outcome, shorten(reason, 300)
+        self.announced_calls |= reason.lower() in ANNOUNCING_CALLS
         if not (early and self.finished):
             self._more_is_due = early and any(map(_may_go_on, self.drafts))
         self._response.finishes += not self.finished
         self._response.changed = self.finished = True
         self.steady_index = _NO_INDEX
+
+    @property
+    def lacks_call(self) -> bool:
+        """It announced calls, and has none of any kind. Ask once it is closed."""
+        told = (draft.name or not draft.arguments.blank for draft in self.drafts)
+        return self.announced_calls and not (self.provider_ran or any(told))
 
     def close(self) -> list[Draft]:
         """The calls, in order of first appearance."""
@@ -113,6 +124,8 @@ class Choice:
             for draft in drafts:
                 if draft.name and draft.arguments.blank:
                     draft.doubt("arguments with no name may be its own")
+        for draft in drafts[:-1]:
+            draft.parsed_whole = False  # the model went on to the next call, so it closed this one
         # The choice, its response and its merger refer to each other; let go without the collector.
         self._merger = None
         del self._response
@@ -123,7 +136,7 @@ class Response:
     """The dialects' `Sink`."""
 
     __slots__ = (
-        "_calls",
+        "call_count",
         "changed",
         "choices",
         "declared_tools",
@@ -145,7 +158,7 @@ class Response:
         self.mixed = False  # it holds events of another response
         self.changed = False  # something happened that may end the stream
         self.settings = settings
-        self._calls = 0
+        self.call_count = 0
 
     @property
     def drafts(self) -> list[Draft]:
@@ -166,7 +179,7 @@ class Response:
     def identify(self, model: str | None, response_id: str | None, *, opens: bool) -> None:
         if model and not self.model:
             self.model = encodable(shorten(model, 200))
-        self.mixed |= opens and self._calls > 0
+        self.mixed |= opens and self.call_count > 0
 
     def choice(self, number: int) -> Choice:
         choice = self.choices.get(number)
@@ -187,9 +200,9 @@ class Response:
 
     def new_decoder(self) -> ArgumentDecoder:
         settings = self.settings
-        if self._calls >= settings.max_calls_per_stream:
+        if self.call_count >= settings.max_calls_per_stream:
             raise TooManyCallsError
-        self._calls += 1
+        self.call_count += 1
         return ArgumentDecoder(settings.max_depth, settings.max_argument_bytes)
 
 

@@ -19,6 +19,13 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     strict: Annotated[
         bool, Meta(description="reject as unverified every call that rests on trust")
     ] = False
+    strict_tools: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="tools to which strict applies, if it is off",
+            extra={"flag": "--strict-tool", "metavar": "NAME"},
+        ),
+    ] = ()
     stream_tools: Annotated[
         bool, Meta(description="let a stream's own tools replace the configured ones")
     ] = True
@@ -70,3 +77,6 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_progress_events: Annotated[
         int, Meta(ge=1, description="progress envelopes kept while nobody reads them")
     ] = 1000
+
+    def is_strict(self, tool: str) -> bool:
+        return self.strict or tool in self.strict_tools

@@ -23,7 +23,8 @@ time, and asks the stream which deadline applies.
 
 from array import array
 from collections.abc import Callable, Collection
-from typing import Any, Literal
+from contextlib import suppress
+from typing import Any, Literal, TypeAlias
 from zlib import crc32
 
 from msgspec import DecodeError, Raw, Struct
@@ -38,7 +39,6 @@ from toolwire_codecs.calls import ambiguous
 from toolwire_codecs.dialect import (
     ABSENT,
     Dialect,
-    Outcome,
     Reader,
     describe_error,
     is_error,
@@ -46,20 +46,26 @@ from toolwire_codecs.dialect import (
     outline_of,
 )
 from toolwire_codecs.findings import Diagnostic, Fault
+from toolwire_codecs.finish_reasons import Outcome
 from toolwire_codecs.framing import DONE
 from toolwire_codecs.json.values import compact_member
 from toolwire_codecs.providers import DIALECTS, detect
 from toolwire_codecs.records import Record, UnreadableError, describe, events_in
+from toolwire_codecs.unread_calls import call_names_in
 
 UNREADABLE_RECORD = "one of its records could not be read"
 STREAM_OVERHEAD = 2000
 
+_Place: TypeAlias = tuple[int, Any]  # a record's offset and source
+
+_MAX_CALL_NAMES = 16
 _EARLY_OVERHEAD = 400
 _UNREADABLE = (UnreadableError, DecodeError, UnicodeError)
 _NOT_AT_FAULT = "The call was not run, and this is no mistake in it. Send it again."
 _MIXED = "its stream holds events of more than one response"
 _LOST_LINE = "a line of the log that may be one of its records could not be read"
 _NO_DIALECT = "no event of this stream is of a known dialect"
+_UNREAD_CALL = "an event holds what looks like a call, in a field that its dialect does not know"
 _REUSED = "call data for a stream that has ended; a stream's id must not be used again"
 _NOTICES = {
     "id_changed": Diagnostic("response_id_changed", "", "The response changed its id midway."),
@@ -131,6 +137,7 @@ class Stream:
     """Only its own methods change it. `letters` is for the engine to take."""
 
     __slots__ = (
+        "_call_names",
         "_decode_delta",
         "_digests",
         "_finishes_at_loss",
@@ -186,6 +193,7 @@ class Stream:
         self._digests = array("I")  # of the records applied so far, by `seq`
         self._held_bytes = 0
         self._loss: str | None = None  # how it is known that an event was lost
+        self._call_names: dict[str, _Place] = {}  # tools that seem to be called, and where
         self._finishes_at_loss: int | None = None
         self._unrecognized: DeadLetter | None = None  # due if no dialect is ever found
 
@@ -212,12 +220,15 @@ class Stream:
         records = self._held_bytes + 8 * len(self._digests)
         return STREAM_OVERHEAD + drafts + records + len(self.options.meta or b"")
 
-    def accept(self, record: Record, size: int, offset: int, source: Any, clock: int) -> bool:
+    def accept(
+        self, record: Record, size: int, offset: int, source: Any, time: int | None, clock: int
+    ) -> bool:
         """Apply a record when its turn comes. True: the engine must look at the stream again.
 
         An offset of 0 is also that of a record that stands on no line of a log.
         """
         self.last_offset, self.seen_at = offset or self.last_offset, clock
+        self.last_time = time or clock
         seq, digests = record.seq, self._digests
         if record.flag and record.is_loss_notice:
             self._apply(record, offset, source)
@@ -242,7 +253,7 @@ class Stream:
         return False
 
     def start_clock(self, time: int) -> None:
-        """One that opened before any record gave a time is not thereby decades old."""
+        """One that opened before the clock was set is not thereby decades old."""
         self.opened_at = self.seen_at = time
         self.marked_at = None if self.marked_at is None else time
 
@@ -261,6 +272,8 @@ class Stream:
             self.lose(_LOST_LINE)
         if self.dialect:
             self._reader.close()
+            if self._call_names:
+                self._report_unread_calls()
         elif self._unrecognized and response.failure is None:
             self.notices["unknown_dialect"] = Diagnostic("unknown_dialect", "", _NO_DIALECT)
             self.letters.append(self._unrecognized)
@@ -367,7 +380,7 @@ class Stream:
                     problem = problem or event
                 elif len(events) > 1 and not self.response.terminated and self._read_delta(event):
                     continue
-                elif not self._apply_event(event) and not self._unrecognized:
+                elif not self._apply_event(event, (offset, source)) and not self._unrecognized:
                     letter = DeadLetter("unreadable", _NO_DIALECT, self.name, offset, source)
                     self._unrecognized = letter
                     self._held_bytes += len(record.data)  # its source is kept
@@ -389,7 +402,7 @@ class Stream:
             return False
         return delta is not None and self._reader.read_delta(delta)
 
-    def _apply_event(self, event: bytes) -> bool:
+    def _apply_event(self, event: bytes, place: _Place) -> bool:
         """False: no dialect is known yet, and this is neither filler nor `[DONE]`."""
         response = self.response
         if event == DONE:
@@ -400,9 +413,11 @@ class Stream:
             response.mixed = True
         if self.dialect is None and (dialect := detect(outline_of(event))):
             self._adopt(dialect)
+        calls_before = response.call_count
         if self.dialect:
             try:
                 if self._reader.read(event):
+                    self._note_call_names(event, response.call_count - calls_before, place)
                     return True
             except DecodeError:
                 if self.dialect.recognizes(outline_of(event)):
@@ -414,7 +429,34 @@ class Stream:
             response.terminate()
         elif (dialect := detect(outline)) and Probe(event).pieces:
             raise UnreadableError(f"a call in the {dialect.name} dialect, in a stream of another")
+        else:
+            self._note_call_names(event, 0, place)
         return self.dialect is not None or is_filler(outline)
+
+    def _note_call_names(self, event: bytes, opened: int, place: _Place) -> None:
+        names = call_names_in(event, opened)
+        if not names:
+            return
+        # The short path does not search a plain delta, so neither may this one.
+        with suppress(ValueError, RecursionError):
+            if self._decode_delta and self._decode_delta(event):
+                return
+        for name in sorted(names - {draft.name for draft in self.response.drafts}):
+            if len(self._call_names) < _MAX_CALL_NAMES and name[:200] not in self._call_names:
+                self._call_names[name[:200]] = place
+                self._held_bytes += len(event)  # its source is kept
+
+    def _report_unread_calls(self) -> None:
+        """A tool that seemed to be called, with no call and no provider's run to account for it."""
+        known = [draft.name for draft in self.response.drafts]
+        known += [name for choice in self.response.choices.values() for name in choice.provider_ran]
+        for name, (offset, source) in self._call_names.items():
+            if not any(name in each for each in known):
+                self.notices["unread_call"] = Diagnostic("unread_call", "", _UNREAD_CALL)
+                self.letters.append(
+                    DeadLetter("unread_call", _UNREAD_CALL, self.name, offset, source)
+                )
+                return
 
     def _adopt(self, dialect: Dialect) -> None:
         self.dialect, self._reader = dialect, dialect.reader(self.response)

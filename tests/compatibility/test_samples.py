@@ -3,17 +3,24 @@
 from tests.support import ROOT
 from tests.support.engine import Run
 from tests.support.streams import DIALECTS
+from toolwire_codecs.json.raw import members
+from toolwire_codecs.json.values import encode
 
 SAMPLES = ROOT / "tests" / "samples"
+
+
+def without_newer_fields(envelope, saved):
+    """Fields may be added to format 1. All that the sample has must stay, to the byte."""
+    known = members(saved).keys()
+    return encode({key: value for key, value in members(envelope).items() if key in known})
 
 
 def dialects_in(path):
     records = path.read_bytes().splitlines()
     run = Run().feed(records).close()
-    assert (
-        run.encoded
-        == path.with_name(path.name.replace("records", "envelopes")).read_bytes().splitlines()
-    )
+    saved = path.with_name(path.name.replace("records", "envelopes")).read_bytes().splitlines()
+    assert len(run.encoded) == len(saved)
+    assert list(map(without_newer_fields, run.encoded, saved)) == saved
     assert not run.letters
     return {call["dialect"] for call in run.calls}
 

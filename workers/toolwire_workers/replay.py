@@ -19,7 +19,6 @@ from toolwire_workers.files.records import (
     Notice,
     Problem,
     Published,
-    Unreadable,
     UsualLines,
 )
 
@@ -79,7 +78,9 @@ class Replay:
                 continue
             if isinstance(item, Named):
                 engine = self._engine(item.partition)
-                engine.feed(item.record, item.size, item.line, path, _time(item))
+                if item.origin and item.origin.time is not None:
+                    item.record.ts = item.origin.time
+                engine.feed(item.record, item.size, item.line, path)
             elif isinstance(item, UsualLines):
                 engine = self._engine(None)
                 places = count(item.line), repeat(path), repeat(None)
@@ -87,7 +88,7 @@ class Replay:
             else:
                 engine = self._engine(partition_of(item.origin))
                 error = UnreadableError(item.reason, *item.streams)
-                engine.unreadable(error, item.line, path, _time(item))
+                engine.unreadable(error, item.line, path)
             if engine.outputs and (results := _results(engine)):
                 yield results
 
@@ -100,10 +101,6 @@ class Replay:
         if (engine := self._engines.get(partition)) is None:
             engine = self._engines[partition] = self._setup.new_engine(self._watch)
         return engine
-
-
-def _time(item: Named | Unreadable) -> int | None:
-    return item.origin.time if item.origin else None
 
 
 def _results(engine: Engine) -> list[Result]:

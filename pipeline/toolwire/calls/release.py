@@ -11,8 +11,8 @@ from toolwire.outputs import Emitted
 from toolwire.settings import Settings
 from toolwire.stream import Ending, Stream
 from toolwire_codecs.calls import Draft
-from toolwire_codecs.dialect import Outcome
 from toolwire_codecs.findings import Diagnostic, Fault, encodable, shorten
+from toolwire_codecs.finish_reasons import Outcome
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.shapes import WireCall, wire_arguments
 from toolwire_codecs.targets import EXECUTING_TARGETS, OPTIONAL_IDS, shape_calls, shape_result
@@ -27,6 +27,7 @@ _FINISHES: dict[Outcome, Finish] = {
 }
 _MISSING_ID = Diagnostic("id_missing", "", "The call had no id, and was given one.")
 _SHARED_ID = Diagnostic("id_shared", "", "The call had an earlier one's id, and was given its own.")
+_MISSING_CALL = Diagnostic("missing_call", "", "The finish reason announces calls, and none came.")
 _LONGEST_MESSAGE = 8000
 
 
@@ -37,27 +38,24 @@ def release(stream: Stream, ending: Ending, settings: Settings) -> list[Emitted]
         kind = "an error" if response.failure[0] is Outcome.ERROR else "a refusal or an abort"
         void = f"the provider ended the response with {kind}"
     emitted: list[Emitted] = []
+    source = stream.first_offset, stream.last_offset, stream.last_time
     rejected = steps = 0
-    for number in sorted(response.choices):
+    closed = {number: choice.close() for number, choice in sorted(response.choices.items())}
+    end = _end_envelope(stream, ending)
+    for number, drafts in closed.items():
         choice = response.choices[number]
         taken: set[str] = set()
-        for index, draft in enumerate(choice.close()):
+        for index, draft in enumerate(drafts):
             verdict = judge(draft, choice, stream, void, settings, steps)
             steps += verdict.steps
-            call = _ReleasedCall(stream, number, index, draft, verdict, settings)
+            call = _ReleasedCall(stream, number, index, draft, verdict, end.finish, settings)
             call.claim_id(taken)
             envelope, encoded = fit_call(call.envelope, verdict, settings)
             rejected += envelope.error is not None
-            emitted.append(
-                Emitted(
-                    envelope, encoded, stream.first_offset, stream.last_offset, stream.last_time
-                )
-            )
-    end, encoded = fit_end(_end_envelope(stream, ending, len(emitted), rejected), settings)
-    return [
-        *emitted,
-        Emitted(end, encoded, stream.first_offset, stream.last_offset, stream.last_time),
-    ]
+            emitted.append(Emitted(envelope, encoded, *source))
+    end.calls, end.rejected = len(emitted), rejected
+    end, encoded = fit_end(end, settings)
+    return [*emitted, Emitted(end, encoded, *source)]
 
 
 class _ReleasedCall:
@@ -68,10 +66,11 @@ class _ReleasedCall:
         index: int,
         draft: Draft,
         verdict: Verdict,
+        finish: Finish,
         settings: Settings,
     ) -> None:
         self._stream, self._choice, self._index = stream, choice, index
-        self._draft, self._settings = draft, settings
+        self._draft, self._finish, self._settings = draft, finish, settings
         self._call_id, self._name = encodable(draft.id), encodable(draft.name)
         self._diagnostics = verdict.diagnostics
         labels = encode([stream.name, choice, index, self._call_id, self._name])
@@ -111,6 +110,7 @@ class _ReleasedCall:
             choice=self._choice,
             index=self._index,
             status="rejected" if verdict.fault else "ok",
+            finish=self._finish,
             dialect=dialect,
             model=stream.response.model,
             sequenced=stream.sequenced,
@@ -137,19 +137,22 @@ class _ReleasedCall:
         return envelope
 
 
-def _end_envelope(stream: Stream, ending: Ending, calls: int, rejected: int) -> EndEnvelope:
+def _end_envelope(stream: Stream, ending: Ending) -> EndEnvelope:
     finish, reason = _finish(stream, ending)
     diagnostics = list(stream.notices.values())
     if fault := stream.fault:
         diagnostics.append(Diagnostic(fault.code, "", fault.message))
+    if finish == "complete" and any(c.lacks_call for c in stream.response.choices.values()):
+        finish, reason = "error", "the finish reason announces calls, and none came"
+        diagnostics.append(_MISSING_CALL)
     return EndEnvelope(
         v=1,
         kind="end",
         id=blake2b(encode([stream.name]), digest_size=16).hexdigest(),
         stream=stream.name,
         finish=finish,
-        calls=calls,
-        rejected=rejected,
+        calls=0,
+        rejected=0,
         reason=reason and encodable(shorten(reason, 400)),
         diagnostics=diagnostics,
         meta=stream.options.meta,

@@ -13,8 +13,8 @@ from toolwire.response import Choice
 from toolwire.settings import Settings
 from toolwire.stream import Stream
 from toolwire_codecs.calls import Draft, ambiguous, truncated
-from toolwire_codecs.dialect import Outcome
 from toolwire_codecs.findings import Diagnostic, Fault, encodable
+from toolwire_codecs.finish_reasons import Outcome
 from toolwire_codecs.json.values import Decoded, decode, same_value
 
 _NO_NAME = Fault("missing_name", "The call names no tool. Send it again with the tool's name.")
@@ -57,7 +57,10 @@ def judge(
     diagnostics = [*stream.notices.values(), *draft.notes.values(), *reading.changes]
     arguments = None if isinstance(decoded, Fault) else decoded.compact
     verdict = Verdict(reading.text, arguments, diagnostics, changed=bool(reading.changes))
+    voided = _voided(void or draft.void, choice)
     verdict.fault = stream.fault or draft.fault or _own_fault(draft, reading, choice, stream)
+    if not (verdict.fault or voided or choice.clean or draft.vouched) and draft.parsed_whole:
+        verdict.fault = _cut_off(choice)  # an SDK or a gateway may have closed the object
     if verdict.fault or isinstance(decoded, Fault):
         return verdict
     tools, dialect = stream.options.tools, stream.dialect
@@ -81,8 +84,8 @@ def judge(
     verdict.steps = checked.steps
     verdict.arguments = checked.arguments
     verdict.changed |= checked.changed
-    verdict.fault = checked.fault or _voided(void or draft.void, choice)
-    if settings.strict and not verdict.fault:
+    verdict.fault = checked.fault or voided
+    if not verdict.fault and settings.is_strict(draft.name):
         said_nothing = decoded.value == {} or not isinstance(decoded.value, dict)
         empty = checked.has_properties and said_nothing and checked.arguments == b"{}"
         verdict.fault = _unverified(stream, choice, validated=checked.validated, empty=empty)
@@ -103,6 +106,12 @@ def _own_fault(draft: Draft, reading: Reading, choice: Choice, stream: Stream) -
         _contradicts(earlier, decoded, draft) for earlier in draft.earlier_copies
     ):
         return ambiguous("the provider gave two different accounts of its arguments")
+    if draft.misnamed and decoded.value in ({}, ""):
+        return Fault(
+            "suspect_arguments",
+            f"The call's arguments came in a field named {draft.misnamed!r}, where they are not "
+            "read. It was not run. Send it again.",
+        )
     if whole or (isinstance(decoded.value, dict) and decoded.value):
         return None
     no_reason = choice.outcome in (None, Outcome.CLEAN)

@@ -9,6 +9,7 @@ from toolwire.probe import Probe, probes_of
 from toolwire_codecs.dialect import Dialect
 from toolwire_codecs.framing import DONE
 from toolwire_codecs.records import Flag, Record, UnreadableError, as_data, is_stream_name
+from toolwire_codecs.unread_calls import call_names_in
 
 _MAX_OPEN = 20_000
 _REMEMBERED_NAMES = 100_000
@@ -160,8 +161,19 @@ class Splitter:
             if probe.identified and probe.dialect.name not in self._tracks.current:
                 self._by_id.end_settled()
             self._by_turn.route(probe, probe.dialect)
+        elif call_names_in(probe.event):
+            self._route_unknown_call(probe)
         elif self._tracks.last is None and not probe.looks_like_event:
             raise UnreadableError(_EXPECTED)
+
+    def _route_unknown_call(self, probe: Probe) -> None:
+        """No dialect reads it, so a stream must report it: the open one, or one of its own."""
+        tracks = self._tracks
+        if tracks.last and probe.looks_like_event:
+            self._by_id.flush()
+            tracks.send(tracks.last, probe.event, terminal=False)
+        else:
+            tracks.records.append(Record(tracks.new_name(""), data=Raw(probe.event), end=True))
 
     def _route_error(self, probe: Probe) -> None:
         """An error has no id. In an interleaved log it may be any unfinished stream's."""

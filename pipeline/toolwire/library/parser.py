@@ -124,7 +124,7 @@ class Parser:
         for output in self._engine.take() if self._engine.outputs else ():
             if isinstance(output, Emitted):
                 self._emitted.append(output.encoded)
-            elif isinstance(output, DeadLetter):
+            elif isinstance(output, DeadLetter) and output.code != "unread_call":
                 self._complain(output.offset, output.reason)
             elif isinstance(output, ProgressEnvelope):
                 self._news.append(output)

@@ -68,7 +68,7 @@ class Metrics:
             self.calls.labels("rejected", code)
         for finish in get_args(Finish):
             self.streams.labels(finish)
-        for code in ("unreadable", "late"):
+        for code in ("unreadable", "late", "unread_call"):
             self.dead_letters.labels(code)
 
     def count(self, outbox: Outbox, now: int) -> None:

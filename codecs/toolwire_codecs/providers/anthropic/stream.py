@@ -8,25 +8,16 @@ from msgspec import Raw, Struct
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.dialect import (
     ABSENT,
+    ArgumentFields,
     BlockReader,
     Dialect,
-    Outcome,
     Outline,
     Sink,
+    finish_with,
     value_text,
 )
 from toolwire_codecs.json.raw import decode_tolerantly
 
-_OUTCOMES = {
-    "tool_use": Outcome.CLEAN,
-    "end_turn": Outcome.CLEAN,
-    "stop_sequence": Outcome.CLEAN,
-    "max_tokens": Outcome.LENGTH,
-    "model_context_window_exceeded": Outcome.LENGTH,
-    "refusal": Outcome.FILTERED,
-    "schema_enforcement_failed": Outcome.ERROR,
-    "server_timeout": Outcome.ERROR,
-}
 _EVENTS = frozenset(
     f"{scope}_{step}"
     for scope in ("message", "content_block")
@@ -40,11 +31,10 @@ class _Delta(Struct, gc=False):
     stop_reason: str | None = None
 
 
-class _Block(Struct, gc=False):
+class _Block(ArgumentFields):
     type: str = ""
     id: str | None = None
     name: str | None = None
-    input: Raw = ABSENT
     caller: Raw = ABSENT
     toolset_name: str | None = None
     tool_use_id: str | None = None
@@ -83,7 +73,7 @@ class AnthropicReader(BlockReader):
         self._drafts: dict[Draft, None] = {}
 
     def read_delta(self, event: _BlockDelta) -> bool:
-        text, draft = event.delta.partial_json, self.calls.get(event.index)
+        text, draft = event.delta.partial_json, self.running(event.index)
         if text is None or draft is None:
             return text is None and draft is None
         draft.arguments.feed(text)
@@ -103,7 +93,7 @@ class AnthropicReader(BlockReader):
                 if (draft := self.stop(head.index)) and head.incomplete:
                     draft.void = "the provider marked its block incomplete"
             case "message_delta":
-                self._finish(head.delta.stop_reason if head.delta else None)
+                finish_with(self.choice, head.delta.stop_reason if head.delta else None)
             case "message_start":
                 self._read_message(head.message or b"{}")
             case "message_stop":
@@ -122,11 +112,11 @@ class AnthropicReader(BlockReader):
             for index, block in enumerate(message.content):
                 self._start_block(index, block, whole=True)
                 self.stop(index)
-        self._finish(message.stop_reason)
+        finish_with(self.choice, message.stop_reason)
 
     def _start_block(self, index: int | None, block: _Block, *, whole: bool = False) -> None:
         if block.type in _PROVIDER_RUN or (block.id or "").startswith("srvtoolu_"):
-            self.start_provider_run(index)
+            self.start_provider_run(index, block.name)
         elif block.type.endswith("tool_use") or (block.id and block.name and block.input):
             self._start_call(index, block, whole=whole)
         elif block.type == "fallback":
@@ -144,14 +134,12 @@ class AnthropicReader(BlockReader):
         # A streamed block starts with `{}` as a placeholder, unless the call comes whole.
         if block.input and (whole or bytes(block.input) not in (b"{}", b"null", b'""')):
             draft.copy = value_text(block.input)
+        draft.parsed_whole = whole
+        block.note_misnamed(draft, "input")
         draft.keep("caller", block.caller)
         if block.toolset_name:
             draft.namespace = block.toolset_name
             draft.keep("toolset_name", Raw(msgspec.json.encode(block.toolset_name)))
-
-    def _finish(self, reason: str | None) -> None:
-        if reason:
-            self.choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason)
 
 
 def _recognizes(outline: Outline) -> bool:

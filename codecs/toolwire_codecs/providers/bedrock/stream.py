@@ -8,32 +8,22 @@ from msgspec import Raw, Struct
 
 from toolwire_codecs.dialect import (
     ABSENT,
+    ArgumentFields,
     BlockReader,
     Dialect,
-    Outcome,
     Outline,
     argument_text,
+    finish_with,
     value_text,
 )
 from toolwire_codecs.json.raw import decode_tolerantly, members, string
 
-_OUTCOMES = {
-    "tool_use": Outcome.CLEAN,
-    "end_turn": Outcome.CLEAN,
-    "stop_sequence": Outcome.CLEAN,
-    "max_tokens": Outcome.LENGTH,
-    "model_context_window_exceeded": Outcome.LENGTH,
-    "guardrail_intervened": Outcome.FILTERED,
-    "content_filtered": Outcome.FILTERED,
-    "refusal": Outcome.FILTERED,
-}
 _KEYS = frozenset(
     ("messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop")
 )
 
 
-class _ToolUse(Struct, gc=False, rename="camel"):
-    input: Raw = ABSENT
+class _ToolUse(ArgumentFields, rename="camel"):
     tool_use_id: str | None = None
     name: str | None = None
     type: str | None = None
@@ -94,26 +84,26 @@ class BedrockReader(BlockReader):
             self.sink.identify(None, None, opens=True)
             for index, part in enumerate(head.output.message.content or ()):
                 if part.tool_use:
-                    self._start(index, part.tool_use)
+                    self._start(index, part.tool_use, whole=True)
             self._finish(head.stop_reason)
         else:
             return False
         return True
 
-    def _start(self, index: int | None, use: _ToolUse) -> None:
+    def _start(self, index: int | None, use: _ToolUse, *, whole: bool = False) -> None:
         if use.type == "server_tool_use":
-            self.start_provider_run(index)
+            self.start_provider_run(index, use.name)
             return
         draft = self.start_call(index, use.tool_use_id or "", use.name or "")
+        draft.parsed_whole = whole
+        use.note_misnamed(draft, "input")
         if use.type and use.type != "tool_use":
             draft.refuse_kind(use.type)
         if use.input and bytes(use.input) not in (b'""', b"null"):
             draft.arguments.feed(value_text(use.input))
 
     def _finish(self, reason: str | None) -> None:
-        if reason:
-            other = Outcome.ERROR if reason.startswith("malformed") else Outcome.UNKNOWN
-            self.choice.finish(_OUTCOMES.get(reason, other), reason)
+        finish_with(self.choice, reason)
         self.sink.terminate()
 
 

@@ -5,27 +5,19 @@ from msgspec import Raw, Struct
 
 from toolwire_codecs.dialect import (
     ABSENT,
+    ArgumentFields,
     BlockReader,
     Dialect,
-    Outcome,
     Outline,
     argument_text,
     describe_error,
+    finish_with,
     holds_something,
+    is_object,
 )
+from toolwire_codecs.finish_reasons import Outcome
 from toolwire_codecs.json.raw import decode_tolerantly
 
-_OUTCOMES = {
-    "COMPLETE": Outcome.CLEAN,
-    "TOOL_CALL": Outcome.CLEAN,
-    "STOP_SEQUENCE": Outcome.CLEAN,
-    "MAX_TOKENS": Outcome.LENGTH,
-    "ERROR_TOXIC": Outcome.FILTERED,
-    "ERROR": Outcome.ERROR,
-    "ERROR_LIMIT": Outcome.ERROR,
-    "TIMEOUT": Outcome.ERROR,
-    "USER_CANCEL": Outcome.ABORTED,
-}
 _EVENTS = frozenset(
     f"{scope}-{step}"
     for scope in ("message", "content", "tool-plan", "tool-call", "citation")
@@ -33,9 +25,8 @@ _EVENTS = frozenset(
 )
 
 
-class _Function(Struct, gc=False):
+class _Function(ArgumentFields):
     name: str | None = None
-    arguments: Raw = ABSENT
 
 
 class _Call(Struct, gc=False):
@@ -88,20 +79,21 @@ class CohereReader(BlockReader):
             case None if head.message and head.finish_reason:
                 self.sink.identify(None, head.id, opens=True)
                 for index, call in enumerate(_calls(head.message)):
-                    self._start(index, call)
+                    self._start(index, call, whole=True)
                 self._finish(head.finish_reason)
             case other:
                 return other in _EVENTS
         return True
 
-    def _start(self, index: int | None, call: _Call) -> None:
+    def _start(self, index: int | None, call: _Call, *, whole: bool = False) -> None:
         function = call.function or _Function()
         draft = self.start_call(index, call.id or "", function.name or "")
         draft.arguments.feed(argument_text(function.arguments))
+        draft.parsed_whole = whole and is_object(function.arguments)
+        function.note_misnamed(draft, "arguments")
 
     def _finish(self, reason: str | None) -> None:
-        if reason:
-            self.choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason)
+        finish_with(self.choice, reason)
         self.sink.terminate()
 
 

@@ -9,26 +9,27 @@ from msgspec import Raw, Struct
 from toolwire_codecs.calls import Draft, truncated
 from toolwire_codecs.dialect import (
     ABSENT,
+    ArgumentFields,
     ChoiceSink,
     Dialect,
-    Outcome,
     Outline,
     Reader,
     Sink,
     describe_error,
+    finish_with,
     holds_something,
     value_text,
 )
 from toolwire_codecs.findings import Fault
+from toolwire_codecs.finish_reasons import Outcome, plain_reason
 from toolwire_codecs.json.raw import decode_tolerantly
 from toolwire_codecs.json.values import decode
 from toolwire_codecs.providers.gemini.partial_arguments import PartialArg, PartialArguments
 
 
-class _FunctionCall(Struct, gc=False, rename="camel"):
+class _FunctionCall(ArgumentFields, rename="camel"):
     name: str | None = None
     id: str | None = None
-    args: Raw = ABSENT
     partial_args: list[PartialArg] | None = None
     will_continue: bool | None = None
     snake_partial_args: list[PartialArg] | None = msgspec.field(default=None, name="partial_args")
@@ -96,8 +97,6 @@ class _TextChunk(_Chunk, kw_only=True):
     error: None = None  # type: ignore[assignment]
 
 
-_FILTERS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED", "SPII", "ARMOR")
-_ERRORS = ("MALFORMED", "TOOL_CALL", "MISSING_THOUGHT_SIGNATURE", "ESCALATION", "DISABLED")
 _encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 _EMPTY = blake2b(b"{}").digest()
 _STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
@@ -160,11 +159,9 @@ class GeminiReader(Reader):
         for part in (candidate.content and candidate.content.parts) or ():
             if call := part.function_call or part.snake_call:
                 calls.read(call, _signature(part))
-        if given := candidate.finish_reason or candidate.snake_reason:
-            reason = str(given).removeprefix("FinishReason.").upper()
-            if reason != "FINISH_REASON_UNSPECIFIED":
-                calls.reason = reason[:100]
-                calls.choice.finish(_outcome(reason), reason)
+        if reason := plain_reason(candidate.finish_reason or candidate.snake_reason):
+            calls.reason = reason[:100].upper()
+            finish_with(calls.choice, calls.reason)
 
 
 class _CandidateCalls:
@@ -210,6 +207,7 @@ class _CandidateCalls:
 
     def _open(self, call: _FunctionCall, *, continues: bool) -> Draft:
         draft = self.choice.open_call(call.id or "", call.name or "")
+        call.note_misnamed(draft, "args")
         if self._partial and continues and self._partial.draft.name == call.name:
             for doubtful in (self._partial.draft, draft):
                 doubtful.doubt("a part may begin a new call or go on with an unfinished one")
@@ -232,7 +230,7 @@ class _CandidateCalls:
             draft.dropped = True
             if reason:
                 self.reason = reason
-                self.choice.finish(_outcome(reason), reason)
+                finish_with(self.choice, reason)
         elif len(namesakes) > 1 and (empty := namesakes.get(_EMPTY)):
             empty.doubt("its arguments may be those of the part with the same id and name")
 
@@ -254,16 +252,6 @@ def _has_content(candidate: _Candidate) -> bool:
     return any(
         part.function_call or part.snake_call or holds_something(part.text) for part in parts
     )
-
-
-def _outcome(reason: str) -> Outcome:
-    if reason == "STOP":
-        return Outcome.CLEAN
-    if reason == "MAX_TOKENS":
-        return Outcome.LENGTH
-    if any(word in reason for word in _FILTERS):
-        return Outcome.FILTERED
-    return Outcome.ERROR if any(word in reason for word in _ERRORS) else Outcome.UNKNOWN
 
 
 def _recognizes(outline: Outline) -> bool:

@@ -1,9 +1,9 @@
 """The steps of an interaction, which the older form calls contents or outputs, and their deltas."""
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
-from toolwire_codecs.dialect import ABSENT, outline_of
+from toolwire_codecs.dialect import ABSENT, ArgumentFields, outline_of
 from toolwire_codecs.json.raw import decode_tolerantly
 
 FUNCTION_CALL = "function_call"
@@ -22,12 +22,11 @@ _MAX_SIGNATURE_BYTES = 256 * 1024
 _MAX_SIGNATURES = 64
 
 
-class Step(Struct, gc=False):
+class Step(ArgumentFields):
     type: str | None = None
     id: str | None = None
     call_id: str | None = None
     name: str | None = None
-    arguments: Raw = ABSENT
     partial_arguments: Raw = ABSENT
     signature: Raw = ABSENT
     error: Raw = ABSENT
@@ -70,7 +69,7 @@ def _decode(body: Raw) -> Step:
         kind = outline_of(body).type
         if not kind or kind in (FUNCTION_CALL, "function_result", *ARGUMENT_DELTAS):
             raise
-        return Step(kind)
+        return Step(type=kind)
 
 
 class Thoughts:

@@ -14,16 +14,17 @@ from toolwire_codecs.dialect import (
     ABSENT,
     BlockReader,
     Dialect,
-    Outcome,
     Outline,
     Sink,
     argument_text,
     describe_error,
+    finish_with,
     holds_something,
     is_error,
     outline_of,
     value_text,
 )
+from toolwire_codecs.finish_reasons import Outcome, outcome_of
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.json.raw import decode_tolerantly
 from toolwire_codecs.providers.gemini_interactions.steps import (
@@ -36,16 +37,10 @@ from toolwire_codecs.providers.gemini_interactions.steps import (
     decode_step,
 )
 
-_OUTCOMES = {
-    "requires_action": Outcome.CLEAN,
-    "completed": Outcome.CLEAN,
-    "idle": Outcome.UNKNOWN,
-    "incomplete": Outcome.LENGTH,
-    "budget_exceeded": Outcome.LENGTH,
-    "requires_continuation": Outcome.LENGTH,
-    "failed": Outcome.ERROR,
-    "cancelled": Outcome.ABORTED,
-}
+_ENDED = (
+    *("requires_action", "completed", "idle", "incomplete", "budget_exceeded"),
+    *("requires_continuation", "failed", "cancelled"),
+)
 _RUNNING = ("queued", "in_progress")
 _STEP_EVENTS = frozenset(
     f"{scope}.{stage}" for scope in ("step", "content") for stage in ("start", "delta", "stop")
@@ -115,7 +110,7 @@ class InteractionsReader(BlockReader):
         self._awaits_continuation = False
 
     def read_delta(self, event: _FragmentEvent) -> bool:
-        text, draft = event.delta.arguments, self.calls.get(event.index)
+        text, draft = event.delta.arguments, self.running(event.index)
         if draft is None or not text or event.event_id:
             return False
         draft.arguments.feed(text)
@@ -135,7 +130,7 @@ class InteractionsReader(BlockReader):
             self._read_last(self._identify(head.interaction, opens=False), _TERMINALS[kind], head)
         elif kind in _UPDATES:
             # A clean status counts only at the end, since arguments may still follow it.
-            if _OUTCOMES.get(head.status or "", Outcome.CLEAN) >= Outcome.ERROR:
+            if outcome_of(head.status or "") >= Outcome.ERROR:
                 self._finish(head.status)
         else:
             return self._read_other(event, outline_of(event))
@@ -156,6 +151,8 @@ class InteractionsReader(BlockReader):
         if _is_whole(outline):
             interaction = self._identify(event, opens=True)
             self._read_list(_steps(interaction))
+            for draft in self._drafts:
+                draft.parsed_whole = True
             if interaction.status in _RUNNING:
                 # It will be fetched again, and show the same calls.
                 self._void_all("the interaction was still running")
@@ -188,7 +185,7 @@ class InteractionsReader(BlockReader):
             if bytes(step.arguments) not in (b"{}", b'""'):
                 _add_account(draft, step.arguments)
         elif step.type in PROVIDER_RUN:
-            self.start_provider_run(index)
+            self.start_provider_run(index, step.tool)
         else:
             self._note(index, step)
 
@@ -235,6 +232,7 @@ class InteractionsReader(BlockReader):
             draft.refuse_kind(step.type or "")
         if step.is_signed:
             draft.keep("signature", step.signature)
+        step.note_misnamed(draft, "arguments")
         draft.keep("thought_signatures", thoughts)
 
     def _note(self, index: int | None, step: Step) -> None:
@@ -274,7 +272,7 @@ class InteractionsReader(BlockReader):
         return interaction
 
     def _read_last(self, interaction: _Interaction, implied: str, head: _Event) -> None:
-        if _OUTCOMES.get(implied):
+        if implied and outcome_of(implied):
             self._finish(implied)
         interaction.status = interaction.status or head.status or implied
         self._read_list(_steps(interaction))
@@ -324,7 +322,7 @@ class InteractionsReader(BlockReader):
     def _finish(self, status: str | None) -> None:
         if status:
             self._status = status
-            self.choice.finish(_OUTCOMES.get(status, Outcome.UNKNOWN), status)
+            finish_with(self.choice, status)
 
 
 def _steps(interaction: _Interaction) -> list[Step]:
@@ -403,7 +401,7 @@ def _is_whole(outline: Outline) -> bool:
     if "object" in outline.fields or outline.type:
         return outline.text("object") == "interaction"
     listed = outline.fields.get("steps") or outline.fields.get("outputs", ABSENT)
-    return bytes(listed).startswith(b"[") and outline.text("status") in (*_OUTCOMES, *_RUNNING)
+    return bytes(listed).startswith(b"[") and outline.text("status") in (*_ENDED, *_RUNNING)
 
 
 def _is_live_call(outline: Outline) -> bool:

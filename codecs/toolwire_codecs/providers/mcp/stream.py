@@ -3,13 +3,13 @@
 import msgspec
 from msgspec import Raw, Struct
 
-from toolwire_codecs.dialect import ABSENT, Dialect, Outcome, Outline, Reader, value_text
+from toolwire_codecs.dialect import ABSENT, ArgumentFields, Dialect, Outline, Reader, value_text
+from toolwire_codecs.finish_reasons import Outcome
 from toolwire_codecs.json.raw import decode_tolerantly
 
 
-class _Params(Struct, gc=False, rename="camel"):
+class _Params(ArgumentFields, rename="camel"):
     name: str | None = None
-    arguments: Raw = ABSENT
     request_state: Raw = ABSENT
     input_responses: Raw = ABSENT
 
@@ -40,6 +40,7 @@ class McpReader(Reader):
         draft.keep("requestState", params.request_state)
         draft.keep("inputResponses", params.input_responses)
         draft.vouched = True
+        params.note_misnamed(draft, "arguments")
         choice.finish(Outcome.CLEAN, "request")
         self.sink.terminate()
         return True

@@ -5,21 +5,20 @@ from msgspec import Raw, Struct
 
 from toolwire_codecs.dialect import (
     ABSENT,
+    ArgumentFields,
     Dialect,
-    Outcome,
     Outline,
     Reader,
     argument_text,
+    finish_with,
     holds_something,
+    is_object,
 )
 from toolwire_codecs.json.raw import decode_tolerantly
 
-_OUTCOMES = {"stop": Outcome.CLEAN, "length": Outcome.LENGTH}
 
-
-class _Function(Struct, gc=False):
+class _Function(ArgumentFields):
     name: str | None = None
-    arguments: Raw = ABSENT
 
 
 class _Call(Struct, gc=False):
@@ -53,9 +52,10 @@ class OllamaReader(Reader):
             function = call.function or _Function()
             draft = choice.open_call(call.id or "", function.name or "")
             draft.arguments.feed(argument_text(function.arguments))
+            draft.parsed_whole = bool(chunk.done) and is_object(function.arguments)
+            function.note_misnamed(draft, "arguments")
         if chunk.done:
-            reason = chunk.done_reason or "stop"  # older servers give no reason
-            choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason)
+            finish_with(choice, chunk.done_reason or "stop")  # older servers give no reason
             self.sink.terminate()
         return True
 

@@ -8,22 +8,24 @@ from msgspec import Meta, Raw, Struct
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.dialect import (
     ABSENT,
+    ArgumentFields,
     ChoiceSink,
     Dialect,
-    Outcome,
     Outline,
     Reader,
     Sink,
     argument_text,
     describe_error,
+    finish_with,
     holds_something,
 )
+from toolwire_codecs.finish_reasons import Outcome, outcome_of, plain_reason
 from toolwire_codecs.json.raw import decode_tolerantly
 
 A = TypeVar("A")
 
 
-class _Function(Struct, Generic[A], gc=False):
+class _Function(ArgumentFields, Generic[A]):
     name: str | None = None
     arguments: A = None  # type: ignore[assignment]
 
@@ -33,7 +35,7 @@ class _Custom(Struct, gc=False):
     input: str | None = None
 
 
-class _Entry(Struct, Generic[A], gc=False):
+class _Entry(ArgumentFields, Generic[A]):
     index: int | Annotated[str, Meta(max_length=64)] | None = None
     id: str | int | None = None
     type: str | None = None
@@ -54,7 +56,9 @@ class _Message(Struct, Generic[A], gc=False):
 class _Choice(Struct, Generic[A], gc=False):
     index: int | None = 0
     delta: _Message[A] | None = None
-    finish_reason: str | None = None
+    finish_reason: str | int | None = None
+    native_finish_reason: Any = None  # the provider's own, beside a gateway's
+    provider_specific_fields: Any = None  # where LiteLLM keeps that
     message: _Message[A] | None = None
     error: Raw = ABSENT
 
@@ -75,6 +79,10 @@ class _Head(Struct, gc=False):
 class _DeltaFunction(_Function[str], kw_only=True):
     arguments: str
     name: None = None
+    args: None = None  # type: ignore[assignment]
+    input: None = None  # type: ignore[assignment]
+    parameters: None = None  # type: ignore[assignment]
+    params: None = None  # type: ignore[assignment]
 
 
 class _DeltaEntry(_Entry[None], kw_only=True):
@@ -84,17 +92,35 @@ class _DeltaEntry(_Entry[None], kw_only=True):
     custom: None = None
     name: None = None
     extra_content: None = None  # type: ignore[assignment]
+    args: None = None  # type: ignore[assignment]
+    input: None = None  # type: ignore[assignment]
+    parameters: None = None  # type: ignore[assignment]
+    params: None = None  # type: ignore[assignment]
 
 
-class _DeltaMessage(_Message[None]):
+class _DeltaMessage(_Message[None], forbid_unknown_fields=True):
+    """A field that is not known may hold a call, which the stream must be able to report."""
+
+    content: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    audio: None = None
+    provider_specific_fields: None = None
     tool_calls: tuple[_DeltaEntry] | None = None  # type: ignore[assignment]
     function_call: None = None
     refusal: None = None
 
 
-class _DeltaChoice(_Choice[None], kw_only=True):
+class _DeltaChoice(_Choice[None], kw_only=True, forbid_unknown_fields=True):
     index: Literal[0]
     delta: _DeltaMessage
+    native_finish_reason: None = None
+    provider_specific_fields: None = None
+    logprobs: None = None
+    stop_reason: None = None
+    matched_stop: None = None
+    token_ids: None = None
+    content_filter_results: dict[str, Raw] | None = None
     message: None = None
     error: None = None  # type: ignore[assignment]
 
@@ -103,6 +129,7 @@ class _DeltaChunk(_Chunk[None], kw_only=True):
     """Text, one more fragment of a call, or a finish reason. Nothing else decodes as this."""
 
     choices: tuple[_DeltaChoice]  # type: ignore[assignment]
+    tool_calls: None = None
     error: None = None  # type: ignore[assignment]
 
 
@@ -111,10 +138,10 @@ _TEXT_ARGUMENTS = msgspec.json.Decoder(_Chunk[str | None])
 _ANY_ARGUMENTS = msgspec.json.Decoder(_Chunk[Raw])
 
 
-def _decode_chunk(event: bytes | Raw) -> _Chunk[Any]:
-    """Any chunk or whole response, with all `arguments` as text even where an object came."""
+def _decode_chunk(event: bytes | Raw) -> tuple[_Chunk[Any], bool]:
+    """Any chunk or whole response with all `arguments` as text, and whether any came otherwise."""
     try:
-        return decode_tolerantly(_TEXT_ARGUMENTS, event)
+        return decode_tolerantly(_TEXT_ARGUMENTS, event), False
     except msgspec.ValidationError:
         chunk: _Chunk[Any] = decode_tolerantly(_ANY_ARGUMENTS, event)
     for choice in chunk.choices or ():
@@ -123,28 +150,7 @@ def _decode_chunk(event: bytes | Raw) -> _Chunk[Any]:
             holders: list[Any] = [*entries, *(e.function for e in entries), message.function_call]
             for holder in filter(None, holders):
                 holder.arguments = argument_text(holder.arguments or b"")
-    return chunk
-
-
-_OUTCOMES = {
-    "stop": Outcome.CLEAN,
-    "tool_calls": Outcome.CLEAN,
-    "function_call": Outcome.CLEAN,
-    "length": Outcome.LENGTH,
-    "max_tokens": Outcome.LENGTH,
-    "model_length": Outcome.LENGTH,
-    "content_filter": Outcome.FILTERED,
-    "refusal": Outcome.FILTERED,
-    "safety": Outcome.FILTERED,
-    "sensitive": Outcome.FILTERED,
-    "error": Outcome.ERROR,
-    "network_error": Outcome.ERROR,
-    "malformed_function_call": Outcome.ERROR,
-    "insufficient_system_resource": Outcome.ERROR,
-    "abort": Outcome.ABORTED,
-    "aborted": Outcome.ABORTED,
-    "cancelled": Outcome.ABORTED,
-}
+    return chunk, True
 
 
 class ChatReader(Reader):
@@ -154,7 +160,7 @@ class ChatReader(Reader):
         super().__init__(sink)
         self._choices: dict[int | None, ChoiceSink] = {}
         self._first_choice: ChoiceSink | None = None  # once `read_delta` can miss nothing
-        self._whole = self._has_deltas = False
+        self._whole = self._has_deltas = self._has_objects = False
         self._last_id: str | None = None
         self._steady_id: str | None = None  # the first that two chunks in a row have had
 
@@ -172,7 +178,7 @@ class ChatReader(Reader):
         return True
 
     def read(self, event: bytes | Raw) -> bool:
-        chunk = _decode_chunk(event)
+        chunk, self._has_objects = _decode_chunk(event)
         if chunk.choices is None:
             return False
         response_id = str(chunk.id or "")
@@ -191,6 +197,8 @@ class ChatReader(Reader):
                 choice.finish(Outcome.ERROR, describe_error(part.error))
             if part.finish_reason:
                 _finish(choice, part.finish_reason)
+            if part.native_finish_reason or part.provider_specific_fields:
+                _finish_natively(choice, part)
         ready = self._steady_id is not None and self._has_deltas
         self._first_choice = self._choices.get(0) if ready else None
         if chunk.error and holds_something(chunk.error):
@@ -230,6 +238,7 @@ class ChatReader(Reader):
                 draft = choice.open_call(str(entry.id or ""), name)
                 _describe(draft, entry)
                 draft.arguments.feed(text)
+                draft.parsed_whole = self._has_objects
             return
         for entry in _entries(part.delta if self._has_deltas else part.message):
             _merge_entry(choice, entry)
@@ -237,9 +246,18 @@ class ChatReader(Reader):
             _keep_copies(choice, _entries(part.message))
 
 
-def _finish(choice: ChoiceSink, reason: str) -> None:
-    if (reason := reason.lower()) != "null":
-        choice.finish(_OUTCOMES.get(reason, Outcome.UNKNOWN), reason, early=reason == "stop")
+def _finish(choice: ChoiceSink, reason: str | int) -> None:
+    reason = reason.lower() if isinstance(reason, str) else reason
+    finish_with(choice, reason, early=reason == "stop")
+
+
+def _finish_natively(choice: ChoiceSink, part: _Choice[Any]) -> None:
+    """The provider's own reason counts where it is worse than clean, and never makes it so."""
+    fields = part.provider_specific_fields
+    nested = fields.get("native_finish_reason") if isinstance(fields, dict) else None
+    reason = plain_reason(part.native_finish_reason or nested)
+    if outcome_of(reason) > Outcome.UNKNOWN:
+        finish_with(choice, reason)
 
 
 def _is_whole(part: _Choice[Any], kind: str | None) -> bool:
@@ -278,9 +296,10 @@ def _keep_copies(choice: ChoiceSink, entries: list[_Entry[Any]]) -> None:
 def _merge_entry(choice: ChoiceSink, entry: _Entry[Any]) -> Draft | None:
     function = entry.function
     if function and not (entry.custom or entry.extra_content or entry.name or entry.arguments):
-        return choice.merge(
-            entry.index, str(entry.id or ""), function.name or "", function.arguments or ""
-        )
+        name, text = function.name or "", function.arguments or ""
+        if (draft := choice.merge(entry.index, str(entry.id or ""), name, text)) and not text:
+            _describe(draft, entry)
+        return draft
     name, text = _name_and_text(entry)
     if _free_text(entry) and name and text:
         # The call must be known as free text before any of its input is scanned as JSON.
@@ -311,6 +330,8 @@ def _name_and_text(entry: _Entry[Any]) -> tuple[str, str]:
 
 
 def _describe(draft: Draft, entry: _Entry[Any]) -> None:
+    for holder in filter(None, (entry, entry.function)):
+        holder.note_misnamed(draft, "arguments")
     if entry.extra_content:
         draft.keep("extra_content", entry.extra_content)
     if _free_text(entry):

@@ -14,47 +14,51 @@ from msgspec import Raw, Struct, field
 from toolwire_codecs.calls import Draft, truncated
 from toolwire_codecs.dialect import (
     ABSENT,
+    ArgumentFields,
     Dialect,
-    Outcome,
     Outline,
     Reader,
     Sink,
     argument_text,
     describe_error,
     holds_something,
+    is_object,
     outline_of,
     value_text,
 )
+from toolwire_codecs.finish_reasons import Outcome, outcome_of, plain_reason
 from toolwire_codecs.json.raw import decode_tolerantly
 
 _CALLS = ("function_call", "custom_tool_call")
 _PROVIDER_RUN = frozenset(
     f"{tool}_call"
     for tool in (
-        "web_search",
-        "file_search",
-        "code_interpreter",
-        "image_generation",
-        "mcp",
-        "clock",
+        *("web_search", "file_search", "code_interpreter", "image_generation", "mcp", "clock"),
+        *("x_search", "code_execution", "view_image", "view_x_video"),
     )
 )
 
 
-class _Item(Struct, gc=False):
+# xAI runs these itself, though it tells them as calls to free-text tools.
+_X_SEARCHES = ("x_keyword_search", "x_semantic_search", "x_user_search", "x_thread_fetch")
+
+
+class _Item(ArgumentFields):
     type: str = ""
     id: str | None = None
     call_id: str | None = None
     name: str | None = None
     status: Any = None
-    arguments: Raw = ABSENT
-    input: Raw = ABSENT
     namespace: str | None = None
     caller: Raw = ABSENT
     is_async: Raw = field(default=ABSENT, name="async")
     execution: Any = None
     environment: Any = None
     content: Raw = ABSENT
+
+    @property
+    def tool(self) -> str | None:
+        return self.name if self.type in _CALLS else self.type
 
     @property
     def is_for_client(self) -> bool:
@@ -92,7 +96,7 @@ def _decode_item(body: Raw) -> _Item:
         # A new kind of item may use a known field in its own way.
         if (kind := outline_of(body).type) in _CALLS:
             raise
-        return _Item(kind)
+        return _Item(type=kind)
 
 
 def _apply_item(draft: Draft, item: _Item, body: Raw, *, done: bool) -> None:
@@ -108,12 +112,14 @@ def _apply_item(draft: Draft, item: _Item, body: Raw, *, done: bool) -> None:
     draft.name = draft.name or item.name or ""
     draft.arguments.free_text = item.type == "custom_tool_call"
     text = argument_text(item.input if draft.arguments.free_text else item.arguments)
+    item.note_misnamed(draft, "input" if draft.arguments.free_text else "arguments")
     if done or draft.arguments.blank:
         draft.restate(text)
     if done and item.status == "incomplete":
         draft.fault = draft.fault or truncated("the provider marked it incomplete")
     elif done and item.status in ("failed", "cancelled"):
         draft.void = f"the provider marked it {item.status}"
+    draft.parsed_whole = is_object(item.arguments)
     draft.vouched |= done and item.status == "completed"
     if item.namespace:
         draft.namespace = item.namespace
@@ -131,6 +137,7 @@ _STEPS = _DELTAS | _DONES | _ITEMS | {"response.created"}
 _TERMINALS = frozenset(
     f"response.{end}" for end in ("completed", "done", "incomplete", "failed", "cancelled")
 )
+_CLIENT_MISTAKES = ("response_cancel_", "conversation_already_", "input_audio_buffer_", "item_")
 _REMEMBERED_NUMBERS = 512
 
 
@@ -163,6 +170,7 @@ class _Response(Struct, gc=False):
     output: list[Raw] | None = None
     error: Raw = ABSENT
     incomplete_details: _Details | None = None
+    status_details: _Details | None = None  # Realtime's name for them
 
 
 _EVENT = msgspec.json.Decoder(_Event)
@@ -180,11 +188,14 @@ class ResponsesReader(Reader):
         self._by_item: dict[str | None, Draft | None] = {}  # None: several calls have this id
         self._finished: set[Draft] = set()
         self._numbers: dict[int, int] | None = {}
+        self._has_stray_text = False
 
     def read_delta(self, event: _Delta) -> bool:
         if event.type not in _DELTAS:
             return True
         draft = self._by_item.get(event.item_id)
+        if draft in self._finished:
+            return False
         if draft and not self._is_repeat(event.sequence_number, (event.output_index, event.delta)):
             draft.arguments.feed(event.delta)
         return draft is not None
@@ -207,7 +218,7 @@ class ResponsesReader(Reader):
         elif not kind and head.object == "response":
             self._read_final(self._identify(event, opens=True), "")
         else:
-            return kind.startswith("response.") and kind != "response.error"
+            return _is_own_kind(kind) or (kind == "error" and _answers_client(outline_of(event)))
         return True
 
     def _read_step(self, head: _Event, event: bytes | Raw) -> None:
@@ -216,7 +227,7 @@ class ResponsesReader(Reader):
                 raise msgspec.DecodeError("a `delta` of arguments must be a string")
             # Deltas are padded at random, so their bytes may differ when they are sent again.
             if not self._is_repeat(head.sequence_number, (head.output_index, head.delta)):
-                self._streaming_call(head).arguments.feed(head.delta or "")
+                self._add_text(self._streaming_call(head), head.delta or "")
         elif self._is_repeat(head.sequence_number, crc32(event)):
             return
         elif head.type in _DONES:
@@ -225,6 +236,19 @@ class ResponsesReader(Reader):
             self._identify(head.response or b"{}", opens=True)
         elif holds_something(head.item):
             self._read_item(head.item, head.output_index, done=head.type.endswith("done"))
+
+    def _add_text(self, draft: Draft, text: str) -> None:
+        if text.strip() and draft in self._finished:
+            self._has_stray_text = True
+            draft.doubt("more arguments came after its item was done")
+        draft.arguments.feed(text)
+
+    def close(self) -> None:
+        """Text with no owner may be a piece of any call that the provider never told whole."""
+        if self._has_stray_text or any(not (d.name or d.arguments.blank) for d in self._drafts):
+            for draft in self._drafts:
+                if draft.name and draft not in self._finished:
+                    draft.doubt("arguments with no owner may be its own")
 
     def _is_repeat(self, number: int | None, content: object) -> bool:
         numbers, digest = self._numbers, hash(content)
@@ -266,7 +290,7 @@ class ResponsesReader(Reader):
         draft = self._by_item.get(item.id) or self._by_index.get(index)
         if draft and draft.id and item.call_id and draft.id != item.call_id:
             # A finished item under a new call id is still the call that was streaming here.
-            rotated = done and draft not in self._finished and draft.name == item.name
+            rotated = done and draft not in self._finished and draft.name == item.tool
             draft = self._with_call_id(item) or (draft if rotated else None)
         elif draft is None and done:
             draft = self._with_call_id(item)
@@ -284,12 +308,16 @@ class ResponsesReader(Reader):
             self.sink.fail(Outcome.FILTERED, "refusal")
         elif item.type.endswith("_output") and (answered := self._with_call_id(item)):
             answered.dropped = True
+        elif item.type.endswith("_call") and not item.is_for_client:
+            self._choice.provider_ran.add(item.type[:200] if item.type in _PROVIDER_RUN else "")
         return item.is_for_client
 
     def _apply(self, draft: Draft, item: _Item, body: Raw, *, done: bool) -> None:
         _apply_item(draft, item, body, done=done)
         if done:
             self._finished.add(draft)
+        if item.type == "custom_tool_call" and item.name in _X_SEARCHES:
+            draft.dropped = item.name not in self.sink.declared_tools()
 
     def _read_final(self, response: _Response, ending: str) -> None:
         self._read_output(response.output or [])
@@ -299,8 +327,9 @@ class ResponsesReader(Reader):
         elif status == "cancelled":
             self.sink.fail(Outcome.ABORTED, status)
         elif status == "incomplete":
-            reason = response.incomplete_details and response.incomplete_details.reason
-            self._choice.finish(_incomplete(reason or ""), reason or status)
+            details = response.incomplete_details or response.status_details or _Details()
+            outcome = max(outcome_of(plain_reason(details.reason)), Outcome.UNKNOWN)
+            self._choice.finish(outcome, details.reason or status)
         elif status in ("completed", "done") or ending == "completed":
             self._choice.finish(Outcome.CLEAN, "completed")
         self.sink.terminate()
@@ -328,11 +357,10 @@ class ResponsesReader(Reader):
     ) -> Draft | None:
         """The streamed call that an item of the final response repeats. It must not run twice."""
         same_id = [draft for draft in unclaimed if item.call_id and draft.id == item.call_id]
-        name = item.name if item.type in _CALLS else item.type
         candidates = same_id or [
             draft
             for draft in unclaimed
-            if (not draft.id or draft.id not in listed) and draft.name in (name, "")
+            if (not draft.id or draft.id not in listed) and draft.name in (item.tool, "")
         ]
         if not candidates:
             return None
@@ -344,15 +372,23 @@ class ResponsesReader(Reader):
         return draft
 
 
-def _incomplete(reason: str) -> Outcome:
-    if reason == "content_filter":
-        return Outcome.FILTERED
-    return Outcome.LENGTH if reason.startswith("max_") else Outcome.UNKNOWN
+def _is_own_kind(kind: str) -> bool:
+    return kind.startswith(("response.", "conversation.item.")) and kind != "response.error"
+
+
+def _answers_client(outline: Outline) -> bool:
+    """A Realtime `error` about one of the client's own events. The response goes on."""
+    if outline.type != "error" or "event_id" not in outline.fields:
+        return False
+    body = outline.fields.get("error", ABSENT)
+    error = outline_of(body if is_object(body) else b"{}")
+    refers_to_event = error.text("event_id") or error.text("code").startswith(_CLIENT_MISTAKES)
+    return error.type == "invalid_request_error" and bool(refers_to_event)
 
 
 def _recognizes(outline: Outline) -> bool:
     if outline.type:
-        return outline.type.startswith("response.") and outline.type != "response.error"
+        return _is_own_kind(outline.type) or _answers_client(outline)
     return outline.text("object") == "response"
 
 
