@@ -39,6 +39,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         bool, Meta(description="read strings as the numbers, booleans and containers they spell")
     ] = True
     null: Annotated[bool, Meta(description="drop a null that an optional property refuses")] = True
+    names: Annotated[
+        bool, Meta(description="repair a declared name, and reject a name that holds arguments")
+    ] = True
 
     # Deeper values would come near the interpreter's recursion limit.
     max_depth: Annotated[

@@ -71,9 +71,10 @@ class _ReleasedCall:
     ) -> None:
         self._stream, self._choice, self._index = stream, choice, index
         self._draft, self._finish, self._settings = draft, finish, settings
-        self._call_id, self._name = encodable(draft.id), encodable(draft.name)
+        self._call_id, self._name = encodable(draft.id), encodable(verdict.name)
         self._diagnostics = verdict.diagnostics
-        labels = encode([stream.name, choice, index, self._call_id, self._name])
+        # The name as it was sent: a repair depends on the tools, and the id must not.
+        labels = encode([stream.name, choice, index, self._call_id, encodable(draft.name)])
         self._id = draft.arguments.digest(labels)
 
     def claim_id(self, taken: set[str]) -> None:

@@ -8,7 +8,7 @@ finds that it rests on trust.
 from msgspec import Struct
 
 from toolwire.calls.joining import Reading, read_arguments
-from toolwire.normalize import check_call
+from toolwire.normalize import check_call, repair_name
 from toolwire.response import Choice
 from toolwire.settings import Settings
 from toolwire.stream import Stream
@@ -33,6 +33,7 @@ _REPAIRABLE_STARTS = ("```", "{'")
 class Verdict(Struct):
     """`arguments` is compact JSON, and is there whenever the text could be read."""
 
+    name: str  # the tool's, after any repair
     text: str
     arguments: bytes | None
     diagnostics: list[Diagnostic]
@@ -56,14 +57,17 @@ def judge(
     decoded = reading.result
     diagnostics = [*stream.notices.values(), *draft.notes.values(), *reading.changes]
     arguments = None if isinstance(decoded, Fault) else decoded.compact
-    verdict = Verdict(reading.text, arguments, diagnostics, changed=bool(reading.changes))
+    tools, dialect, name = stream.options.tools, stream.dialect, draft.name
+    if settings.names and not isinstance(tools, Fault):
+        name, repairs = repair_name(name, tools, draft.namespace)
+        diagnostics += repairs
+    verdict = Verdict(name, reading.text, arguments, diagnostics, changed=bool(reading.changes))
     voided = _voided(void or draft.void, choice)
     verdict.fault = stream.fault or draft.fault or _own_fault(draft, reading, choice, stream)
     if not (verdict.fault or voided or choice.clean or draft.vouched) and draft.parsed_whole:
         verdict.fault = _cut_off(choice)  # an SDK or a gateway may have closed the object
     if verdict.fault or isinstance(decoded, Fault):
         return verdict
-    tools, dialect = stream.options.tools, stream.dialect
     if isinstance(tools, Fault):
         verdict.fault = tools
         return verdict
@@ -71,7 +75,7 @@ def judge(
         verdict.fault = _STREAM_OVER_BUDGET
         return verdict
     checked = check_call(
-        draft.name,
+        name,
         decoded,
         tools,
         settings,
@@ -85,7 +89,7 @@ def judge(
     verdict.arguments = checked.arguments
     verdict.changed |= checked.changed
     verdict.fault = checked.fault or voided
-    if not verdict.fault and settings.is_strict(draft.name):
+    if not verdict.fault and settings.is_strict(name):
         said_nothing = decoded.value == {} or not isinstance(decoded.value, dict)
         empty = checked.has_properties and said_nothing and checked.arguments == b"{}"
         verdict.fault = _unverified(stream, choice, validated=checked.validated, empty=empty)

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from toolwire.normalize.coercion import Coercer, StringDecoder, TooDeepError, rewrite
+from toolwire.normalize.names import arguments_in_name
 from toolwire.schemas import rejections
 from toolwire.schemas.errors import OverBudgetError
 from toolwire.schemas.graph import OBJECT, Node
@@ -43,6 +44,8 @@ def check_call(
     namespace: str | None = None,
 ) -> Checked:
     """Find the tool, normalize the arguments and validate them. It does not raise."""
+    if settings.names and (fault := arguments_in_name(name, toolbox)):
+        return Checked(decoded.compact, False, False, None, [], fault, False)
     tool = SCHEMALESS
     if toolbox is not None:
         found = toolbox.find(name, namespace)
