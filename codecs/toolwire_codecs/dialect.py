@@ -5,7 +5,7 @@ whether a call may run.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, ClassVar, Protocol
 
 import msgspec
@@ -16,6 +16,7 @@ from toolwire_codecs.findings import encodable, shorten
 from toolwire_codecs.finish_reasons import Outcome, outcome_of, plain_reason
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.json.raw import members, string
+from toolwire_codecs.replies import TurnSink, Words
 
 ABSENT = Raw()
 
@@ -40,6 +41,11 @@ class ChoiceSink(Protocol):
     # Text under this index and no other label may go straight to this decoder, without `merge`.
     steady_index: object
     steady_text: ArgumentDecoder
+    turn: TurnSink | None  # None unless the whole reply is kept
+
+    def say(self, kind: Words, text: str, key: Hashable) -> None:
+        """The next piece of the text or reasoning that `key` names. No piece is said twice."""
+
     provider_ran: set[str]  # the tools that the provider ran itself, which yield no call
 
     def open_call(self, call_id: str, name: str) -> Draft:
@@ -54,6 +60,12 @@ class ChoiceSink(Protocol):
 
 class Sink(Protocol):
     """One response."""
+
+    keeps_turns: bool
+    wants_text: bool  # unless it does, text need not be decoded
+
+    def count(self, usage: Raw) -> None:
+        """The provider's object that counts tokens so far, for the dialect's `tokens`."""
 
     declared_tools: Callable[[], Collection[str]]
 
@@ -108,6 +120,8 @@ class Dialect(Struct, frozen=True):
     name: str
     recognizes: Callable[[Outline], bool]
     reader: Callable[[Sink], Reader]
+    # Input and output tokens, given the numbers in the provider's usage object; 0 if it has none.
+    tokens: Callable[[Mapping[str, int]], tuple[int, int]] | None = None
     # Every event has the response's id, and a finish reason may be the last that comes.
     chunked: bool = False
     ids_optional: bool = False

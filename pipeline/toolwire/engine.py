@@ -243,6 +243,8 @@ class Engine:
         """Measure, end the largest streams if need be, and decide when to measure again."""
         limit = self.settings.max_buffered_bytes
         used = self.buffered_bytes
+        if used > limit:
+            used = self._shed_text(used, limit)
         if used > limit and self._restoring is None:
             sizes = [(s.buffered_bytes + s.options.tools_size, s) for s in self._streams.values()]
             for size, stream in sorted(sizes, key=lambda entry: -entry[0]):
@@ -252,6 +254,16 @@ class Engine:
                     break
         # What is kept of a record is seldom more than twice its size.
         self._headroom = max((limit - used) // 2, limit // 32)
+
+    def _shed_text(self, used: int, limit: int) -> int:
+        """Text never costs a call, so it goes first. Returns the bytes that are still used."""
+        responses = [s.response for s in self._streams.values() if s.response.text_bytes]
+        for response in sorted(responses, key=lambda response: -response.text_bytes):
+            used -= response.text_bytes
+            response.shed_text()
+            if used <= limit:
+                break
+        return used
 
     def _emit(self, letters: list[DeadLetter]) -> None:
         """Take the letters out of their list. In a recovery they have been sent already."""

@@ -49,6 +49,36 @@ class CallEnvelope(Struct, kw_only=True, omit_defaults=True):
     meta: Any = None
 
 
+class Usage(Struct):
+    """A response's tokens. The input includes cached tokens, and the output reasoning."""
+
+    input_tokens: int
+    output_tokens: int
+
+
+class TurnPart(Struct, omit_defaults=True):
+    """A piece of a reply. A `call` has the `index` of its envelope.
+
+    Reasoning with a `signature` and no `text` is encrypted or redacted. `opaque` is what else the
+    provider wants back, and all that a `native` part has.
+    """
+
+    type: Literal["text", "reasoning", "call", "native"]
+    text: str | None = None
+    signature: str | None = None
+    index: int | None = None
+    citations: list[Any] = []
+    opaque: dict[str, Any] = {}
+
+
+class AssistantTurn(Struct, omit_defaults=True):
+    """One choice's whole reply, in order. If it is `incomplete`, parts were lost or left out."""
+
+    choice: int
+    parts: list[TurnPart]
+    incomplete: bool = False
+
+
 class EndEnvelope(Struct, kw_only=True, omit_defaults=True):
     """The last envelope of a stream. `reason` says why, when `finish` alone does not."""
 
@@ -60,6 +90,10 @@ class EndEnvelope(Struct, kw_only=True, omit_defaults=True):
     calls: int
     rejected: int
     reason: str | None = None
+    dialect: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    turns: list[AssistantTurn] | None = None
     diagnostics: list[Diagnostic] = []
     meta: Any = None
 

@@ -1,8 +1,8 @@
 """Look at one event by itself, without applying it to a stream."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 
-from msgspec import DecodeError, Struct
+from msgspec import DecodeError, Raw, Struct
 
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.dialect import Dialect, is_error, is_filler, outline_of
@@ -11,6 +11,7 @@ from toolwire_codecs.framing import DONE
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.providers import detect
 from toolwire_codecs.records import Record, UnreadableError, describe, events_in
+from toolwire_codecs.replies import TurnSink, Words
 
 
 class Piece(Struct):
@@ -25,6 +26,8 @@ class Probe:
 
     steady_index: object = object()
     steady_text: ArgumentDecoder
+    turn: TurnSink | None = None
+    keeps_turns = wants_text = False
 
     def __init__(self, event: bytes) -> None:
         self.event = event
@@ -75,6 +78,12 @@ class Probe:
 
     def terminate(self) -> None:
         self.terminal = True
+
+    def count(self, usage: Raw) -> None:
+        pass
+
+    def say(self, kind: Words, text: str, key: Hashable) -> None:
+        pass
 
     def open_call(self, call_id: str, name: str) -> Draft:
         draft = Draft(call_id, name, ArgumentDecoder(max_depth=256, max_bytes=1 << 20))

@@ -1,19 +1,24 @@
 """What a stream has said so far: its choices, their calls, and how each finished."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from operator import attrgetter
+
+from msgspec import Raw
 
 from toolwire.chat_merge import Index, Merger
 from toolwire.settings import Settings
+from toolwire.turns import Allowance, TurnBuilder
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import encodable, shorten
 from toolwire_codecs.finish_reasons import ANNOUNCING_CALLS, Outcome
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.records import UnreadableError
+from toolwire_codecs.replies import TurnSink, Words
 
 _NO_INDEX = object()
 _FINISHED, _CLEAN, _SETTLED = map(attrgetter, ("finished", "clean", "settled"))
 _HIGHEST_CHOICE = 1 << 31
+_LONGEST_USAGE = 1 << 16
 
 
 class TooManyCallsError(Exception):
@@ -37,6 +42,7 @@ class Choice:
         "reason",
         "steady_index",
         "steady_text",
+        "turn",
     )
 
     def __init__(self, response: "Response") -> None:
@@ -53,6 +59,7 @@ class Choice:
         self.steady_index: object = _NO_INDEX
         self._steady_draft: Draft
         self.steady_text: ArgumentDecoder
+        self.turn: TurnSink | None = TurnBuilder(response.allowance) if response.allowance else None
 
     @property
     def clean(self) -> bool:
@@ -62,9 +69,15 @@ class Choice:
     def settled(self) -> bool:
         return self.finished and not self._more_is_due
 
+    def say(self, kind: Words, text: str, key: Hashable) -> None:
+        if text and self.turn:
+            self.turn.add(kind, key, text)
+
     def open_call(self, call_id: str, name: str) -> Draft:
         draft = Draft(call_id, name, self._response.new_decoder())
         self.drafts.append(draft)
+        if self.turn:
+            self.turn.place(draft)
         self.finished = False
         return draft
 
@@ -136,16 +149,21 @@ class Response:
     """The dialects' `Sink`."""
 
     __slots__ = (
+        "allowance",
         "call_count",
         "changed",
         "choices",
         "declared_tools",
         "failure",
         "finishes",
+        "first_usage",
+        "keeps_turns",
+        "last_usage",
         "mixed",
         "model",
         "settings",
         "terminated",
+        "wants_text",
     )
 
     def __init__(self, settings: Settings, declared_tools: Callable[[], Collection[str]]) -> None:
@@ -159,6 +177,10 @@ class Response:
         self.changed = False  # something happened that may end the stream
         self.settings = settings
         self.call_count = 0
+        self.allowance = Allowance(settings.max_turn_bytes) if settings.turns else None
+        self.first_usage = self.last_usage = b""  # read only when the stream ends
+        self.keeps_turns = settings.turns
+        self.wants_text = settings.turns or bool(declared_tools())
 
     @property
     def drafts(self) -> list[Draft]:
@@ -175,6 +197,26 @@ class Response:
     @property
     def settled(self) -> bool:
         return bool(self.choices) and all(map(_SETTLED, self.choices.values()))
+
+    @property
+    def text_bytes(self) -> int:
+        return self.allowance.used if self.allowance else 0
+
+    def note_tools(self) -> None:
+        """Where tools are declared, text may hold a call. Once wanted, text stays wanted."""
+        self.wants_text = self.wants_text or bool(self.declared_tools())
+
+    def shed_text(self) -> None:
+        if self.allowance:
+            self.allowance.limit = 0
+        for choice in self.choices.values():
+            if isinstance(choice.turn, TurnBuilder):
+                choice.turn.shed()
+
+    def count(self, usage: Raw) -> None:
+        # Servers fill the field with `null` or `{}`, and Gemini's may hold only a label.
+        if 4 < len(usage) < _LONGEST_USAGE and b"oken" in (data := bytes(usage)):
+            self.first_usage, self.last_usage = self.first_usage or data, data
 
     def identify(self, model: str | None, response_id: str | None, *, opens: bool) -> None:
         if model and not self.model:

@@ -29,6 +29,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     stream_tools: Annotated[
         bool, Meta(description="let a stream's own tools replace the configured ones")
     ] = True
+    turns: Annotated[
+        bool, Meta(description="put the whole reply, with its text and reasoning, in end envelopes")
+    ] = False
     discovery_tool: Annotated[
         str | None, Meta(description="the tool that lists valid names and values, for the model")
     ] = None
@@ -53,6 +56,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_envelope_bytes: Annotated[int, Meta(ge=1000, description="size of an encoded envelope")] = (
         1_000_000
     )
+    max_turn_bytes: Annotated[
+        int, Meta(ge=1, description="text, reasoning and other parts kept for a stream's turns")
+    ] = 900_000
     max_diagnostics: Annotated[int, Meta(ge=1, description="diagnostics per call")] = 100
     max_normalize_steps: Annotated[
         int, Meta(ge=1, description="steps of normalization and validation per call")

@@ -218,7 +218,9 @@ class Stream:
     def buffered_bytes(self) -> int:
         drafts = sum(draft.buffered_bytes for draft in self.response.drafts)
         records = self._held_bytes + 8 * len(self._digests)
-        return STREAM_OVERHEAD + drafts + records + len(self.options.meta or b"")
+        response = self.response
+        reply = response.text_bytes + len(response.first_usage) + len(response.last_usage)
+        return STREAM_OVERHEAD + drafts + records + reply + len(self.options.meta or b"")
 
     def accept(
         self, record: Record, size: int, offset: int, source: Any, time: int | None, clock: int
@@ -355,6 +357,7 @@ class Stream:
             self.notices[record.flag] = _NOTICES[record.flag]
         try:
             self.options.update(record, self._loader)
+            self.response.note_tools()
             if record.dialect and record.dialect not in DIALECTS:
                 raise UnreadableError(f"`dialect` must be one of {', '.join(DIALECTS)}")
         except _UNREADABLE as error:

@@ -7,6 +7,7 @@ from msgspec import structs
 from toolwire.calls.verdict import Verdict
 from toolwire.envelopes import Call, CallEnvelope, EndEnvelope
 from toolwire.settings import Settings
+from toolwire.turns import text_omitted
 from toolwire_codecs.findings import Diagnostic, Fault, encodable, shorten
 from toolwire_codecs.json.arguments import PREVIEW_CHARACTERS, ArgumentDecoder
 from toolwire_codecs.json.values import encode
@@ -73,15 +74,40 @@ def fit_call(build: _Build, verdict: Verdict, settings: Settings) -> tuple[CallE
 
 def fit_end(envelope: EndEnvelope, settings: Settings) -> tuple[EndEnvelope, bytes]:
     encoded = encode(envelope)
+    if envelope.turns and len(encoded) > settings.max_envelope_bytes:
+        encoded = _trim_turns(envelope, settings.max_envelope_bytes)
     if len(encoded) > settings.max_envelope_bytes:
         left_out = "details" if envelope.meta is None else "meta"
         envelope.meta = None
-        envelope.diagnostics = [_notice(left_out, settings.max_envelope_bytes)]
+        envelope.diagnostics = [
+            *(each for each in envelope.diagnostics if each.code == "text_omitted"),
+            _notice(left_out, settings.max_envelope_bytes),
+        ]
         encoded = encode(envelope)
     if len(encoded) > settings.max_envelope_bytes:
-        envelope.reason = None
+        envelope.reason = envelope.model = None
         encoded = encode(envelope)
     return envelope, encoded
+
+
+def _trim_turns(envelope: EndEnvelope, limit: int) -> bytes:
+    """Leave out whole parts, the largest first, and `turns` itself if that is not enough."""
+    notice = text_omitted(f"it does not fit max_envelope_bytes ({limit})")
+    envelope.diagnostics = [*(d for d in envelope.diagnostics if d.code != notice.code), notice]
+    turns = envelope.turns or []
+    excess = len(encode(envelope)) - limit
+    parts = [(len(encode(p)), p, turn) for turn in turns for p in turn.parts if p.type != "call"]
+    left_out = set()
+    for size, part, turn in sorted(parts, key=lambda entry: -entry[0]):
+        if excess > 0:
+            excess -= size - (0 if turn.incomplete else len(',"incomplete":true'))
+            turn.incomplete = True
+            left_out.add(id(part))
+    for turn in turns:
+        turn.parts = [part for part in turn.parts if id(part) not in left_out]
+    if excess > 0:
+        envelope.turns = None
+    return encode(envelope)
 
 
 def _trim(

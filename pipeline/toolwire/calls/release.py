@@ -6,10 +6,12 @@ from msgspec import UNSET, Raw
 
 from toolwire.calls.fitting import bound_diagnostics, fit_call, fit_end, stand_in
 from toolwire.calls.verdict import Verdict, judge
-from toolwire.envelopes import Call, CallEnvelope, EndEnvelope, Finish
+from toolwire.envelopes import AssistantTurn, Call, CallEnvelope, EndEnvelope, Finish
 from toolwire.outputs import Emitted
 from toolwire.settings import Settings
 from toolwire.stream import Ending, Stream
+from toolwire.turns import TurnBuilder
+from toolwire.usage import usage_of
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import Diagnostic, Fault, encodable, shorten
 from toolwire_codecs.finish_reasons import Outcome
@@ -41,7 +43,9 @@ def release(stream: Stream, ending: Ending, settings: Settings) -> list[Emitted]
     source = stream.first_offset, stream.last_offset, stream.last_time
     rejected = steps = 0
     closed = {number: choice.close() for number, choice in sorted(response.choices.items())}
+    turns = _turns(stream, closed) if settings.turns else None
     end = _end_envelope(stream, ending)
+    end.turns = turns
     for number, drafts in closed.items():
         choice = response.choices[number]
         taken: set[str] = set()
@@ -138,6 +142,16 @@ class _ReleasedCall:
         return envelope
 
 
+def _turns(stream: Stream, calls: dict[int, list[Draft]]) -> list[AssistantTurn]:
+    turns = []
+    for number, drafts in calls.items():
+        if isinstance(turn := stream.response.choices[number].turn, TurnBuilder):
+            turns.append(turn.close(number, drafts, lost=stream.fault is not None))
+            if turn.omission:
+                stream.notices.setdefault(turn.omission.code, turn.omission)
+    return turns
+
+
 def _end_envelope(stream: Stream, ending: Ending) -> EndEnvelope:
     finish, reason = _finish(stream, ending)
     diagnostics = list(stream.notices.values())
@@ -155,6 +169,9 @@ def _end_envelope(stream: Stream, ending: Ending) -> EndEnvelope:
         calls=0,
         rejected=0,
         reason=reason and encodable(shorten(reason, 400)),
+        dialect=stream.dialect.name if stream.dialect else None,
+        model=stream.response.model,
+        usage=usage_of(stream.dialect, stream.response.first_usage, stream.response.last_usage),
         diagnostics=diagnostics,
         meta=stream.options.meta,
     )

@@ -48,10 +48,13 @@ class Parser:
         stream: str | None = None,
         meta: Any = None,
         progress: bool = False,
+        turns: bool = False,
         numbers: Numbers = "lossless",
     ) -> None:
         check_numbers(numbers)
         settings = _DEFAULTS if settings is None else _checked(settings)
+        if turns:
+            settings = msgspec.structs.replace(settings, turns=True)
         if not (tools is None or isinstance(tools, Tools)):
             tools = Tools(tools)
         self._news: list[ProgressEnvelope] = []
@@ -179,6 +182,7 @@ def parse(
     stream: str | None = None,
     meta: Any = None,
     progress: bool = False,
+    turns: bool = False,
     numbers: Numbers = "lossless",
     tap: bool = False,
 ) -> "Envelopes":
@@ -190,11 +194,17 @@ def parse(
 
     `tools` is a `Tools`, or whatever that takes. `stream` names the response, in place of its own
     id. `meta` is copied to the envelopes. `progress` adds news of calls that are still streaming.
-    `numbers` is as for `decode_envelope`. `tap` reads the bytes under an SDK's stream instead of
-    its objects.
+    `turns` puts the whole reply, with its text and reasoning, in the end. `numbers` is as for
+    `decode_envelope`. `tap` reads the bytes under an SDK's stream instead of its objects.
     """
     parser = Parser(
-        tools=tools, settings=settings, stream=stream, meta=meta, progress=progress, numbers=numbers
+        tools=tools,
+        settings=settings,
+        stream=stream,
+        meta=meta,
+        progress=progress,
+        turns=turns,
+        numbers=numbers,
     )
     return Envelopes(source, parser, tap)
 

@@ -1,5 +1,6 @@
 """Anthropic Messages."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import msgspec
@@ -17,6 +18,8 @@ from toolwire_codecs.dialect import (
     value_text,
 )
 from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.providers.anthropic.reply import Reply, ReplyDelta
+from toolwire_codecs.replies import items_in, members_in
 
 _EVENTS = frozenset(
     f"{scope}_{step}"
@@ -26,7 +29,7 @@ _EVENTS = frozenset(
 _PROVIDER_RUN = ("server_tool_use", "mcp_tool_use")
 
 
-class _Delta(Struct, gc=False):
+class _Delta(ReplyDelta, gc=False):
     partial_json: str | None = None
     stop_reason: str | None = None
 
@@ -44,6 +47,7 @@ class _Message(Struct, gc=False):
     id: str | None = None
     model: str | None = None
     content: list[_Block] | str | None = None
+    usage: Raw = ABSENT
     stop_reason: str | None = None
 
 
@@ -53,6 +57,7 @@ class _Event(Struct, gc=False):
     delta: _Delta | None = None
     content_block: _Block | None = None
     message: Raw = ABSENT
+    usage: Raw = ABSENT
     incomplete: bool | None = None
 
 
@@ -71,11 +76,16 @@ class AnthropicReader(BlockReader):
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         self._drafts: dict[Draft, None] = {}
+        self._reply = Reply(self.choice)
 
     def read_delta(self, event: _BlockDelta) -> bool:
         text, draft = event.delta.partial_json, self.running(event.index)
+        if text is None and draft is None:
+            if self.sink.wants_text:
+                self._reply.add(event.index, event.delta)
+            return True
         if text is None or draft is None:
-            return text is None and draft is None
+            return False
         draft.arguments.feed(text)
         return True
 
@@ -85,14 +95,22 @@ class AnthropicReader(BlockReader):
             case "content_block_delta":
                 if head.delta is None or head.delta.partial_json is None:
                     self.pass_over(head.index)
+                    if head.delta and self.sink.wants_text:
+                        self._reply.add(head.index, head.delta)
                 elif head.delta.partial_json:
                     self.append(head.index, head.delta.partial_json)
+                    if head.index not in self.calls:
+                        self._reply.add_input(head.index, head.delta.partial_json)
             case "content_block_start":
-                self._start_block(head.index, head.content_block or _Block())
+                is_call = self._start_block(head.index, head.content_block or _Block())
+                if not is_call and self.sink.wants_text:
+                    self._reply.start(head.index, members_in(event).get("content_block"))
             case "content_block_stop":
+                self._reply.stop(head.index)
                 if (draft := self.stop(head.index)) and head.incomplete:
                     draft.void = "the provider marked its block incomplete"
             case "message_delta":
+                self.sink.count(head.usage)
                 finish_with(self.choice, head.delta.stop_reason if head.delta else None)
             case "message_start":
                 self._read_message(head.message or b"{}")
@@ -108,23 +126,33 @@ class AnthropicReader(BlockReader):
     def _read_message(self, body: bytes | Raw) -> None:
         message = decode_tolerantly(_MESSAGE, body)
         self.sink.identify(message.model, message.id, opens=True)
-        if isinstance(message.content, list):
+        self.sink.count(message.usage)
+        if isinstance(message.content, str):
+            self.choice.say("text", message.content, "content")
+        elif message.content:
+            bodies = items_in(members_in(body).get("content")) if self.sink.wants_text else ()
             for index, block in enumerate(message.content):
-                self._start_block(index, block, whole=True)
+                if not self._start_block(index, block, whole=True) and bodies:
+                    self._reply.start(index, bodies[index])
                 self.stop(index)
         finish_with(self.choice, message.stop_reason)
 
-    def _start_block(self, index: int | None, block: _Block, *, whole: bool = False) -> None:
+    def _start_block(self, index: int | None, block: _Block, *, whole: bool = False) -> bool:
+        """True if it is a call."""
         if block.type in _PROVIDER_RUN or (block.id or "").startswith("srvtoolu_"):
             self.start_provider_run(index, block.name)
         elif block.type.endswith("tool_use") or (block.id and block.name and block.input):
             self._start_call(index, block, whole=whole)
+            return True
         elif block.type == "fallback":
             for draft in self._drafts:
                 draft.void = "the provider fell back to another model after it"
         elif block.tool_use_id:
             for draft in self._drafts:
-                draft.dropped |= draft.id == block.tool_use_id  # the provider ran it
+                if draft.id == block.tool_use_id:  # the provider ran it
+                    draft.dropped = True
+                    self._reply.keep_answered(draft)
+        return False
 
     def _start_call(self, index: int | None, block: _Block, *, whole: bool) -> None:
         draft = self.start_call(index, block.id or "", block.name or "")
@@ -146,4 +174,9 @@ def _recognizes(outline: Outline) -> bool:
     return outline.type in _EVENTS or (outline.type == "message" and "content" in outline.fields)
 
 
-DIALECT = Dialect("anthropic", _recognizes, AnthropicReader)
+def _tokens(counts: Mapping[str, int]) -> tuple[int, int]:
+    cached = counts["cache_read_input_tokens"] + counts["cache_creation_input_tokens"]
+    return counts["input_tokens"] + cached, counts["output_tokens"]
+
+
+DIALECT = Dialect("anthropic", _recognizes, AnthropicReader, _tokens)

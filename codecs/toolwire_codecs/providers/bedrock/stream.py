@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from collections.abc import Mapping
 
 import msgspec
 from msgspec import Raw, Struct
@@ -12,11 +13,14 @@ from toolwire_codecs.dialect import (
     BlockReader,
     Dialect,
     Outline,
+    Sink,
     argument_text,
     finish_with,
     value_text,
 )
 from toolwire_codecs.json.raw import decode_tolerantly, members, string
+from toolwire_codecs.providers.bedrock.reply import Reply
+from toolwire_codecs.replies import items_in, members_at, members_in, text_in
 
 _KEYS = frozenset(
     ("messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop")
@@ -31,6 +35,7 @@ class _ToolUse(ArgumentFields, rename="camel"):
 
 class _Block(Struct, gc=False, rename="camel"):
     tool_use: _ToolUse | None = None
+    text: Raw = ABSENT
 
 
 class _BlockEvent(Struct, gc=False, rename="camel"):
@@ -58,6 +63,8 @@ class _Event(Struct, gc=False, rename="camel"):
     message_start: _Message | None = None
     message_stop: _MessageStop | None = None
     output: _Output | None = None
+    usage: Raw = ABSENT
+    metadata: Raw = ABSENT
     stop_reason: str | None = None
 
 
@@ -66,29 +73,51 @@ _CHUNK_START = re.compile(rb'\{\s*"(?:chunk|bytes|p)"')
 
 
 class BedrockReader(BlockReader):
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._reply = Reply(self.choice)
+
     def read(self, event: bytes | Raw) -> bool:
         head = decode_tolerantly(_EVENT, event)
         if block := head.content_block_delta:
             if block.delta and (use := block.delta.tool_use) and (text := argument_text(use.input)):
                 self.append(block.content_block_index, text)
+            if block.delta and self.sink.wants_text:
+                self._read_reply(block.content_block_index, block.delta, event)
         elif block := head.content_block_start:
             if block.start and block.start.tool_use:
                 self._start(block.content_block_index, block.start.tool_use)
+            if self.choice.turn and not (block.start and _is_call(block.start)):
+                start = members_at(event, "contentBlockStart", "start")
+                self._reply.start(block.content_block_index, start)
         elif block := head.content_block_stop:
             self.stop(block.content_block_index)
+            self._reply.stop(block.content_block_index)
         elif head.message_start:
             self.sink.identify(None, None, opens=True)
         elif head.message_stop:
             self._finish(head.message_stop.stop_reason)
         elif head.output and head.output.message:
             self.sink.identify(None, None, opens=True)
+            self.sink.count(head.usage)
+            message = members_at(event, "output", "message") if self.sink.wants_text else {}
+            bodies = items_in(message.get("content"))
             for index, part in enumerate(head.output.message.content or ()):
                 if part.tool_use:
                     self._start(index, part.tool_use, whole=True)
+                if bodies and not _is_call(part):
+                    self._reply.read_block(index, members_in(bodies[index]))
             self._finish(head.stop_reason)
         else:
+            self.sink.count(members_in(head.metadata).get("usage", ABSENT))
             return False
         return True
+
+    def _read_reply(self, index: int | None, delta: _Block, event: bytes | Raw) -> None:
+        if text := text_in(delta.text):
+            self._reply.say(index, text)
+        elif not (delta.tool_use and index in self.calls):
+            self._reply.read_block(index, members_at(event, "contentBlockDelta", "delta"))
 
     def _start(self, index: int | None, use: _ToolUse, *, whole: bool = False) -> None:
         if use.type == "server_tool_use":
@@ -105,6 +134,15 @@ class BedrockReader(BlockReader):
     def _finish(self, reason: str | None) -> None:
         finish_with(self.choice, reason)
         self.sink.terminate()
+
+
+def _is_call(block: _Block) -> bool:
+    return block.tool_use is not None and block.tool_use.type != "server_tool_use"
+
+
+def _tokens(counts: Mapping[str, int]) -> tuple[int, int]:
+    cached = counts["cacheReadInputTokens"] + counts["cacheWriteInputTokens"]
+    return counts["inputTokens"] + cached, counts["outputTokens"]
 
 
 def _recognizes(outline: Outline) -> bool:
@@ -133,4 +171,4 @@ def _unwrap(event: bytes) -> bytes | None:
     raise ValueError("a Bedrock chunk holds no event")
 
 
-DIALECT = Dialect("bedrock-converse", _recognizes, BedrockReader, unwrap=_unwrap)
+DIALECT = Dialect("bedrock-converse", _recognizes, BedrockReader, _tokens, unwrap=_unwrap)

@@ -1,5 +1,7 @@
 """Cohere's v2 chat."""
 
+from collections.abc import Mapping
+
 import msgspec
 from msgspec import Raw, Struct
 
@@ -9,6 +11,7 @@ from toolwire_codecs.dialect import (
     BlockReader,
     Dialect,
     Outline,
+    Sink,
     argument_text,
     describe_error,
     finish_with,
@@ -17,6 +20,8 @@ from toolwire_codecs.dialect import (
 )
 from toolwire_codecs.finish_reasons import Outcome
 from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.providers.cohere.reply import Reply, ReplyFields
+from toolwire_codecs.replies import members_in
 
 _EVENTS = frozenset(
     f"{scope}-{step}"
@@ -34,12 +39,13 @@ class _Call(Struct, gc=False):
     function: _Function | None = None
 
 
-class _Message(Struct, gc=False):
+class _Message(ReplyFields, gc=False):
     tool_calls: _Call | list[_Call] | None = None
 
 
 class _Delta(Struct, gc=False):
     message: _Message | None = None
+    usage: Raw = ABSENT
     finish_reason: str | None = None
     error: Raw = ABSENT
 
@@ -50,6 +56,7 @@ class _Event(Struct, gc=False):
     index: int | None = None
     delta: _Delta | None = None
     message: _Message | None = None
+    usage: Raw = ABSENT
     finish_reason: str | None = None
 
 
@@ -57,9 +64,17 @@ _EVENT = msgspec.json.Decoder(_Event)
 
 
 class CohereReader(BlockReader):
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(sink)
+        self._reply = Reply(self.choice)
+
     def read(self, event: bytes | Raw) -> bool:
         head = decode_tolerantly(_EVENT, event)
         delta = head.delta or _Delta()
+        if self.sink.wants_text and (message := delta.message or head.message):
+            self._reply.read((head.index or 0) if head.type else None, message)
+        if usage := members_in(delta.usage or head.usage):
+            self.sink.count(usage.get("tokens") or usage.get("billed_units", ABSENT))
         match head.type:
             case "tool-call-delta":
                 for call in _calls(delta.message):
@@ -108,4 +123,8 @@ def _recognizes(outline: Outline) -> bool:
     return outline.fields.keys() >= {"message", "finish_reason"}
 
 
-DIALECT = Dialect("cohere-v2", _recognizes, CohereReader)
+def _tokens(counts: Mapping[str, int]) -> tuple[int, int]:
+    return counts["input_tokens"], counts["output_tokens"]
+
+
+DIALECT = Dialect("cohere-v2", _recognizes, CohereReader, _tokens)

@@ -1,5 +1,6 @@
 """Gemini and Vertex `generateContent`, in the API's spelling or the SDK's snake_case."""
 
+from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Literal
 
@@ -25,6 +26,8 @@ from toolwire_codecs.finish_reasons import Outcome, plain_reason
 from toolwire_codecs.json.raw import decode_tolerantly
 from toolwire_codecs.json.values import decode
 from toolwire_codecs.providers.gemini.partial_arguments import PartialArg, PartialArguments
+from toolwire_codecs.providers.gemini.reply import Reply, parts_of
+from toolwire_codecs.replies import items_in, members_in, text_in
 
 
 class _FunctionCall(ArgumentFields, rename="camel"):
@@ -40,6 +43,7 @@ class _Part(Struct, gc=False, rename="camel"):
     function_call: _FunctionCall | None = None
     thought_signature: Raw = ABSENT
     text: Raw = ABSENT
+    thought: Raw = ABSENT
     snake_call: _FunctionCall | None = msgspec.field(default=None, name="function_call")
     snake_signature: Raw = msgspec.field(default=ABSENT, name="thought_signature")
 
@@ -65,6 +69,8 @@ class _Chunk(Struct, gc=False, rename="camel"):
     prompt_feedback: _Feedback | None = None
     snake_feedback: _Feedback | None = msgspec.field(default=None, name="prompt_feedback")
     error: Raw = ABSENT
+    usage_metadata: Raw = ABSENT
+    snake_usage: Raw = msgspec.field(default=ABSENT, name="usage_metadata")
 
 
 class _Head(Struct, gc=False, rename="camel"):
@@ -98,6 +104,7 @@ class _TextChunk(_Chunk, kw_only=True):
 
 
 _encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
+_TRUE = Raw(b"true")
 _EMPTY = blake2b(b"{}").digest()
 _STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
 
@@ -116,10 +123,18 @@ class GeminiReader(Reader):
 
     def read_delta(self, event: _TextChunk) -> bool:
         first = self._candidates.get(0)
-        return first is not None and not first.choice.drafts
+        if first is None or first.choice.drafts:
+            return False
+        if usage := event.usage_metadata or event.snake_usage:
+            self.sink.count(usage)
+        if self.sink.wants_text:
+            (part,) = event.candidates[0].content.parts
+            first.reply.say(part.text, thought=part.thought)
+        return True
 
     def read(self, event: bytes | Raw) -> bool:
         chunk = decode_tolerantly(_CHUNK, event)
+        self.sink.count(chunk.usage_metadata or chunk.snake_usage)
         feedback = chunk.prompt_feedback or chunk.snake_feedback
         if chunk.candidates is None and feedback is None:
             return False
@@ -128,9 +143,12 @@ class GeminiReader(Reader):
             self._identify(
                 event, feedback is not None or any(map(_has_content, chunk.candidates or ()))
             )
+        bodies = items_in(members_in(event).get("candidates")) if self.sink.keeps_turns else ()
         for position, candidate in enumerate(chunk.candidates or ()):
             self._read_candidate(
-                position if candidate.index is None else candidate.index, candidate
+                position if candidate.index is None else candidate.index,
+                candidate,
+                bodies[position] if bodies else ABSENT,
             )
         if feedback and (reason := feedback.block_reason or feedback.snake_reason):
             self.sink.fail(Outcome.FILTERED, str(reason))
@@ -152,13 +170,23 @@ class GeminiReader(Reader):
             self._response_id = response_id
             self.sink.identify(head.model_version or head.snake_model, response_id, opens=opens)
 
-    def _read_candidate(self, number: int, candidate: _Candidate) -> None:
+    def _read_candidate(self, number: int, candidate: _Candidate, body: Raw) -> None:
         calls = self._candidates.get(number)
         if calls is None:
             calls = self._candidates[number] = _CandidateCalls(self.sink.choice(number))
-        for part in (candidate.content and candidate.content.parts) or ():
+        reply, bodies = calls.reply, parts_of(body) if calls.choice.turn else ()
+        for position, part in enumerate((candidate.content and candidate.content.parts) or ()):
+            text = text_in(part.text) if self.sink.wants_text else ""
             if call := part.function_call or part.snake_call:
+                reply.say(text, thought=part.thought == _TRUE)
+                reply.end_part()
                 calls.read(call, _signature(part))
+            elif text:
+                reply.say(text, _signature(part), thought=part.thought == _TRUE)
+            elif bodies:
+                reply.keep_native(bodies[position], _signature(part))
+        if calls.choice.turn:
+            reply.cite(body)
         if reason := plain_reason(candidate.finish_reason or candidate.snake_reason):
             calls.reason = reason[:100].upper()
             finish_with(calls.choice, calls.reason)
@@ -169,6 +197,7 @@ class _CandidateCalls:
 
     def __init__(self, choice: ChoiceSink) -> None:
         self.choice = choice
+        self.reply = Reply(choice)
         self.reason = ""  # the finish reason, unless a new call came after it
         self._partial: PartialArguments | None = None
         self._last_partial: Draft | None = None
@@ -258,4 +287,11 @@ def _recognizes(outline: Outline) -> bool:
     return not outline.fields.keys().isdisjoint(("candidates", "promptFeedback", "prompt_feedback"))
 
 
-DIALECT = Dialect("gemini", _recognizes, GeminiReader, chunked=True, ids_optional=True)
+def _tokens(counts: Mapping[str, int]) -> tuple[int, int]:
+    given = counts["promptTokenCount"] + counts["toolUsePromptTokenCount"]
+    given += counts["prompt_token_count"] + counts["tool_use_prompt_token_count"]
+    made = counts["candidatesTokenCount"] + counts["thoughtsTokenCount"]
+    return given, made + counts["candidates_token_count"] + counts["thoughts_token_count"]
+
+
+DIALECT = Dialect("gemini", _recognizes, GeminiReader, _tokens, chunked=True, ids_optional=True)

@@ -4,6 +4,7 @@ An interaction is a timeline, so it may show calls that have been answered alrea
 may list the steps again, and each is then matched to the call that was streamed.
 """
 
+from collections.abc import Mapping
 from typing import Literal
 
 import msgspec
@@ -27,6 +28,7 @@ from toolwire_codecs.dialect import (
 from toolwire_codecs.finish_reasons import Outcome, outcome_of
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.providers.gemini_interactions.reply import Reply
 from toolwire_codecs.providers.gemini_interactions.steps import (
     ARGUMENT_DELTAS,
     FUNCTION_CALL,
@@ -66,6 +68,7 @@ class _Interaction(Struct, gc=False):
     outputs: list[Raw] | None = None
     error: Raw = ABSENT
     errors: Raw = ABSENT
+    usage: Raw = ABSENT
     continuation_token: str | None = None
 
 
@@ -104,6 +107,7 @@ class InteractionsReader(BlockReader):
         super().__init__(sink)
         self._drafts: dict[Draft, str | None] = {}  # and the kind of each
         self._thoughts = Thoughts()
+        self._reply = Reply(self.choice)
         self._deltas: dict[int, None] = {}
         self._last_result: tuple[int | None, str] | None = None
         self._status = ""
@@ -124,8 +128,8 @@ class InteractionsReader(BlockReader):
         if kind in _STEP_EVENTS and (head.event_type or kind.startswith("step.")):
             self._read_step(kind.partition(".")[2], head)
         elif kind in _OPENINGS:
-            for index, step in enumerate(_steps(self._identify(head.interaction, opens=True))):
-                self._start(index, step)
+            for index, body in enumerate(_bodies(self._identify(head.interaction, opens=True))):
+                self._start(index, body)
         elif kind in _TERMINALS:
             self._read_last(self._identify(head.interaction, opens=False), _TERMINALS[kind], head)
         elif kind in _UPDATES:
@@ -150,7 +154,7 @@ class InteractionsReader(BlockReader):
     def _read_other(self, event: bytes | Raw, outline: Outline) -> bool:
         if _is_whole(outline):
             interaction = self._identify(event, opens=True)
-            self._read_list(_steps(interaction))
+            self._read_list(_bodies(interaction))
             for draft in self._drafts:
                 draft.parsed_whole = True
             if interaction.status in _RUNNING:
@@ -171,13 +175,17 @@ class InteractionsReader(BlockReader):
 
     def _read_step(self, stage: str, head: _Event) -> None:
         if stage == "start":
-            self._start(head.index, decode_step(head.step or head.content))
+            self._start(head.index, head.step or head.content)
         elif stage == "delta":
             self._add(head, decode_step(head.delta))
         else:
             self.stop(head.index)
+            self._reply.stop(head.index)
 
-    def _start(self, index: int | None, step: Step) -> None:
+    def _start(self, index: int | None, body: Raw) -> None:
+        step = decode_step(body)
+        if self.sink.wants_text and not step.is_for_client:
+            self._reply.start(index, body)
         if step.is_for_client:
             draft = self.start_call(index, step.id or "", step.tool)
             self._label(draft, step, self._thoughts.take())
@@ -194,6 +202,8 @@ class InteractionsReader(BlockReader):
         if delta.type in ARGUMENT_DELTAS:
             if text := argument_text(delta.arguments) or argument_text(delta.partial_arguments):
                 self._append_once(head, text)
+                if index not in self.calls:
+                    self._reply.add_arguments(index, text)
             elif not (delta.arguments or delta.partial_arguments):
                 self.pass_over(index)
         elif delta.is_for_client:  # the older form tells the whole call in a delta
@@ -211,6 +221,8 @@ class InteractionsReader(BlockReader):
         else:
             self.pass_over(index)
             self._note(index, delta)
+            if self.sink.wants_text:
+                self._reply.add(index, head.delta)
 
     def _append_once(self, head: _Event, text: str) -> None:
         """A resumed stream may overlap, but nothing promises each event an id of its own."""
@@ -269,13 +281,14 @@ class InteractionsReader(BlockReader):
     def _identify(self, body: bytes | Raw, *, opens: bool) -> _Interaction:
         interaction = decode_tolerantly(_INTERACTION, b"{}" if _is_absent(body) else body)
         self.sink.identify(interaction.model, interaction.id, opens=opens)
+        self.sink.count(interaction.usage)
         return interaction
 
     def _read_last(self, interaction: _Interaction, implied: str, head: _Event) -> None:
         if implied and outcome_of(implied):
             self._finish(implied)
         interaction.status = interaction.status or head.status or implied
-        self._read_list(_steps(interaction))
+        self._read_list(_bodies(interaction))
         # google-genai goes on with the next request in the same stream. How a call would be
         # resumed there is not specified, so only an interaction with no call yet stays open.
         goes_on = interaction.status == "requires_continuation" and interaction.continuation_token
@@ -283,10 +296,13 @@ class InteractionsReader(BlockReader):
         if not self._awaits_continuation:
             self._end(interaction)
 
-    def _read_list(self, steps: list[Step]) -> None:
+    def _read_list(self, bodies: list[Raw]) -> None:
         """Read the steps by themselves, and then hold the streamed calls against them."""
-        if not steps:
+        if not (steps := list(map(decode_step, bodies))):
             return
+        tells_reply = self.sink.wants_text and not self._reply.has_steps
+        if tells_reply and self.choice.turn:
+            self.choice.turn.clear()
         streamed, self._drafts = self._drafts, {}
         unnamed = [draft for draft in self.calls.values() if draft not in streamed]
         self._thoughts, self._last_result = Thoughts(), None
@@ -302,6 +318,8 @@ class InteractionsReader(BlockReader):
                 _add_account(draft, step.arguments)
             else:
                 self._note(index, step)
+                if tells_reply:
+                    self._reply.start(index, bodies[index])
         listed, self._drafts = self._drafts, streamed
         unlisted = [*streamed, *unnamed]
         ids = {draft.id for draft in listed}
@@ -325,8 +343,8 @@ class InteractionsReader(BlockReader):
             finish_with(self.choice, status)
 
 
-def _steps(interaction: _Interaction) -> list[Step]:
-    return list(map(decode_step, interaction.steps or interaction.outputs or ()))
+def _bodies(interaction: _Interaction) -> list[Raw]:
+    return interaction.steps or interaction.outputs or []
 
 
 def _is_absent(value: bytes | Raw) -> bool:
@@ -424,4 +442,9 @@ def _recognizes(outline: Outline) -> bool:
     return _is_whole(outline)
 
 
-DIALECT = Dialect("gemini-interactions", _recognizes, InteractionsReader)
+def _tokens(counts: Mapping[str, int]) -> tuple[int, int]:
+    given = counts["total_input_tokens"] + counts["total_tool_use_tokens"]
+    return given, counts["total_output_tokens"] + counts["total_thought_tokens"]
+
+
+DIALECT = Dialect("gemini-interactions", _recognizes, InteractionsReader, _tokens)

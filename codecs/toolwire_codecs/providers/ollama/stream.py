@@ -1,5 +1,7 @@
 """Ollama's own `/api/chat`, in which each call comes whole."""
 
+from collections.abc import Mapping
+
 import msgspec
 from msgspec import Raw, Struct
 
@@ -15,6 +17,9 @@ from toolwire_codecs.dialect import (
     is_object,
 )
 from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.replies import as_object, text_in
+
+_ZERO = Raw(b"0")
 
 
 class _Function(ArgumentFields):
@@ -28,6 +33,8 @@ class _Call(Struct, gc=False):
 
 class _Message(Struct, gc=False):
     tool_calls: list[_Call] | None = None
+    thinking: Raw = ABSENT
+    content: Raw = ABSENT
 
 
 class _Chunk(Struct, gc=False):
@@ -36,6 +43,8 @@ class _Chunk(Struct, gc=False):
     done: bool | None = None
     done_reason: str | None = None
     error: Raw = ABSENT
+    prompt_eval_count: Raw = _ZERO
+    eval_count: Raw = _ZERO
 
 
 _CHUNK = msgspec.json.Decoder(_Chunk)
@@ -48,6 +57,9 @@ class OllamaReader(Reader):
             return False
         self.sink.identify(chunk.model, None, opens=False)
         choice = self.sink.choice(0)
+        if chunk.message and self.sink.wants_text:
+            choice.say("reasoning", text_in(chunk.message.thinking), 0)
+            choice.say("text", text_in(chunk.message.content), 0)
         for call in (chunk.message and chunk.message.tool_calls) or ():
             function = call.function or _Function()
             draft = choice.open_call(call.id or "", function.name or "")
@@ -55,6 +67,8 @@ class OllamaReader(Reader):
             draft.parsed_whole = bool(chunk.done) and is_object(function.arguments)
             function.note_misnamed(draft, "arguments")
         if chunk.done:
+            usage = {"input_tokens": chunk.prompt_eval_count, "output_tokens": chunk.eval_count}
+            self.sink.count(as_object(usage))
             finish_with(choice, chunk.done_reason or "stop")  # older servers give no reason
             self.sink.terminate()
         return True
@@ -65,4 +79,8 @@ def _recognizes(outline: Outline) -> bool:
     return not outline.type and len(keys & {"done", "message", "model"}) > 1 and "error" not in keys
 
 
-DIALECT = Dialect("ollama-native", _recognizes, OllamaReader, ids_optional=True)
+def _tokens(counts: Mapping[str, int]) -> tuple[int, int]:
+    return counts["input_tokens"], counts["output_tokens"]
+
+
+DIALECT = Dialect("ollama-native", _recognizes, OllamaReader, _tokens, ids_optional=True)

@@ -1,5 +1,6 @@
 """OpenAI Chat Completions, and the many servers that look like it."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -21,6 +22,8 @@ from toolwire_codecs.dialect import (
 )
 from toolwire_codecs.finish_reasons import Outcome, outcome_of, plain_reason
 from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.providers.openai_chat.reply import Reply, ReplyFields
+from toolwire_codecs.replies import members_in
 
 A = TypeVar("A")
 
@@ -46,7 +49,7 @@ class _Entry(ArgumentFields, Generic[A]):
     extra_content: Raw = ABSENT
 
 
-class _Message(Struct, Generic[A], gc=False):
+class _Message(ReplyFields, Generic[A], gc=False):
     tool_calls: list[_Entry[A]] | None = None
     role: str | None = None
     function_call: _Function[A] | None = None
@@ -60,12 +63,15 @@ class _Choice(Struct, Generic[A], gc=False):
     native_finish_reason: Any = None  # the provider's own, beside a gateway's
     provider_specific_fields: Any = None  # where LiteLLM keeps that
     message: _Message[A] | None = None
+    usage: Raw = ABSENT  # Moonshot's is here
     error: Raw = ABSENT
 
 
 class _Chunk(Struct, Generic[A], gc=False):
     id: str | int | None = None
     choices: list[_Choice[A]] | None = None
+    usage: Raw = ABSENT
+    x_groq: Raw = ABSENT
     error: Raw = ABSENT
 
 
@@ -101,9 +107,12 @@ class _DeltaEntry(_Entry[None], kw_only=True):
 class _DeltaMessage(_Message[None], forbid_unknown_fields=True):
     """A field that is not known may hold a call, which the stream must be able to report."""
 
-    content: str | None = None
-    reasoning: str | None = None
-    reasoning_content: str | None = None
+    content: str | None = None  # type: ignore[assignment]
+    reasoning: str | None = None  # type: ignore[assignment]
+    reasoning_content: str | None = None  # type: ignore[assignment]
+    reasoning_details: tuple[()] | None = None  # type: ignore[assignment]
+    annotations: tuple[()] | None = None  # type: ignore[assignment]
+    extra_content: None = None  # type: ignore[assignment]
     audio: None = None
     provider_specific_fields: None = None
     tool_calls: tuple[_DeltaEntry] | None = None  # type: ignore[assignment]
@@ -159,6 +168,7 @@ class ChatReader(Reader):
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         self._choices: dict[int | None, ChoiceSink] = {}
+        self._replies: dict[ChoiceSink, Reply] = {}
         self._first_choice: ChoiceSink | None = None  # once `read_delta` can miss nothing
         self._whole = self._has_deltas = self._has_objects = False
         self._last_id: str | None = None
@@ -173,12 +183,18 @@ class ChatReader(Reader):
             if entry.index != first.steady_index:
                 return False
             first.steady_text.feed(entry.function.arguments)
+        delta = part.delta
+        if self.sink.wants_text and (delta.content or delta.reasoning_content or delta.reasoning):
+            self._replies[first].say(delta.reasoning_content, delta.reasoning, delta.content)
+        if len(event.usage) > 4 or event.x_groq or part.usage:  # it is `null` in most chunks
+            self._count(event)
         if part.finish_reason:
             _finish(first, part.finish_reason)
         return True
 
     def read(self, event: bytes | Raw) -> bool:
         chunk, self._has_objects = _decode_chunk(event)
+        self._count(chunk)
         if chunk.choices is None:
             return False
         response_id = str(chunk.id or "")
@@ -189,6 +205,8 @@ class ChatReader(Reader):
             choice = self._choices.get(part.index) or self._add_choice(part.index)
             delta, message = part.delta, part.message
             self._has_deltas |= delta is not None
+            if self.sink.wants_text:
+                self._read_reply(choice, part)
             if message or (delta and (delta.tool_calls or delta.function_call)):
                 self._read_calls(choice, part)
             if (delta and delta.refusal) or (message and message.refusal):
@@ -229,7 +247,26 @@ class ChatReader(Reader):
 
     def _add_choice(self, index: int | None) -> ChoiceSink:
         choice = self._choices[index] = self.sink.choice(index or 0)
+        self._replies.setdefault(choice, Reply(choice))
         return choice
+
+    def _count(self, chunk: _Chunk[Any]) -> None:
+        for part in chunk.choices or ():
+            if part.usage:
+                self.sink.count(part.usage)
+        if chunk.x_groq:
+            self.sink.count(members_in(chunk.x_groq).get("usage", ABSENT))
+        self.sink.count(chunk.usage)
+
+    def _read_reply(self, choice: ChoiceSink, part: _Choice[Any]) -> None:
+        reply = self._replies[choice]
+        told = part.message if self._whole or not self._has_deltas else part.delta
+        if told:
+            reply.read(told)
+            choice.say("text", told.refusal or "", "refusal")
+        # Beside deltas `message` is a copy, unless they had no text.
+        if part.message and part.message is not told and part.finish_reason and not reply.has_text:
+            reply.read(ReplyFields(part.message.content))
 
     def _read_calls(self, choice: ChoiceSink, part: _Choice[Any]) -> None:
         if self._whole:
@@ -344,4 +381,13 @@ def _recognizes(outline: Outline) -> bool:
     return "choices" in outline.fields
 
 
-DIALECT = Dialect("openai-chat", _recognizes, ChatReader, chunked=True)
+def _tokens(counts: Mapping[str, int]) -> tuple[int, int]:
+    """Some servers count cached input, and others reasoning, only in the total."""
+    prompt, completion = counts["prompt_tokens"], counts["completion_tokens"]
+    rest = max(counts["total_tokens"] - prompt - completion, 0) if prompt else 0
+    if rest == counts["cache_read_input_tokens"] + counts["cache_creation_input_tokens"]:
+        return prompt + rest, completion
+    return prompt, completion + rest
+
+
+DIALECT = Dialect("openai-chat", _recognizes, ChatReader, _tokens, chunked=True)

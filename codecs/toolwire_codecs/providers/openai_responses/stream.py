@@ -5,6 +5,7 @@ response. Proxies leave some of these out and rotate item ids, so each telling i
 call with care, and the copies are compared when the stream ends.
 """
 
+from collections.abc import Mapping
 from typing import Any, Literal
 from zlib import crc32
 
@@ -28,6 +29,7 @@ from toolwire_codecs.dialect import (
 )
 from toolwire_codecs.finish_reasons import Outcome, outcome_of, plain_reason
 from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.providers.openai_responses.reply import TEXT_DELTAS, Reply, ReplyEvent
 
 _CALLS = ("function_call", "custom_tool_call")
 _PROVIDER_RUN = frozenset(
@@ -141,10 +143,7 @@ _CLIENT_MISTAKES = ("response_cancel_", "conversation_already_", "input_audio_bu
 _REMEMBERED_NUMBERS = 512
 
 
-class _Event(Struct, gc=False):
-    type: str | None = None
-    sequence_number: int | None = None
-    output_index: int | None = None
+class _Event(ReplyEvent, gc=False):
     item_id: str | None = None
     delta: Any = None
     arguments: Raw = ABSENT
@@ -168,6 +167,7 @@ class _Response(Struct, gc=False):
     model: str | None = None
     status: str | None = None
     output: list[Raw] | None = None
+    usage: Raw = ABSENT
     error: Raw = ABSENT
     incomplete_details: _Details | None = None
     status_details: _Details | None = None  # Realtime's name for them
@@ -183,6 +183,7 @@ class ResponsesReader(Reader):
     def __init__(self, sink: Sink) -> None:
         super().__init__(sink)
         self._choice = sink.choice(0)
+        self._reply = Reply(self._choice)
         self._drafts: list[Draft] = []
         self._by_index: dict[int | None, Draft] = {}
         self._by_item: dict[str | None, Draft | None] = {}  # None: several calls have this id
@@ -192,6 +193,8 @@ class ResponsesReader(Reader):
 
     def read_delta(self, event: _Delta) -> bool:
         if event.type not in _DELTAS:
+            if self.sink.wants_text:
+                self._reply.add(event, event.delta)
             return True
         draft = self._by_item.get(event.item_id)
         if draft in self._finished:
@@ -209,6 +212,8 @@ class ResponsesReader(Reader):
                 raise
             head = _Event(kind)
         kind = head.type or ""
+        if kind in TEXT_DELTAS and self.sink.wants_text and isinstance(head.delta, str):
+            self._reply.add(head, head.delta)
         if kind in _STEPS:
             self._read_step(head, event)
         elif kind in _TERMINALS:
@@ -266,6 +271,7 @@ class ResponsesReader(Reader):
     def _identify(self, body: bytes | Raw, *, opens: bool) -> _Response:
         response = decode_tolerantly(_RESPONSE, body)
         self.sink.identify(response.model, response.id, opens=opens)
+        self.sink.count(response.usage)
         return response
 
     def _open(self, index: int | None, item_id: str | None) -> Draft:
@@ -286,6 +292,8 @@ class ResponsesReader(Reader):
     def _read_item(self, body: Raw, index: int | None, *, done: bool) -> None:
         item = _decode_item(body)
         if not self._is_for_client(item):
+            if self.sink.wants_text:
+                self._reply.read_item(body, index, done=done)
             return
         draft = self._by_item.get(item.id) or self._by_index.get(index)
         if draft and draft.id and item.call_id and draft.id != item.call_id:
@@ -314,6 +322,7 @@ class ResponsesReader(Reader):
 
     def _apply(self, draft: Draft, item: _Item, body: Raw, *, done: bool) -> None:
         _apply_item(draft, item, body, done=done)
+        self._reply.place(draft, body)
         if done:
             self._finished.add(draft)
         if item.type == "custom_tool_call" and item.name in _X_SEARCHES:
@@ -340,12 +349,15 @@ class ResponsesReader(Reader):
         unclaimed = list(self._drafts)
         claimed: dict[tuple[str, str], Draft] = {}
         seen: set[bytes] = set()
+        calls: dict[int, Draft | None] = {i: None for i, it in enumerate(items) if it.is_for_client}
         for index, (body, item) in enumerate(zip(bodies, items, strict=True)):
             if self._is_for_client(item) and not (item.id and bytes(body) in seen):
                 seen.add(bytes(body))
                 draft = self._claim(unclaimed, item, index, listed) or self._open(index, item.id)
                 self._apply(draft, item, body, done=True)
-                claimed[draft.id, draft.name] = claimed["", draft.name] = draft
+                calls[index] = claimed[draft.id, draft.name] = claimed["", draft.name] = draft
+        if self.sink.wants_text:
+            self._reply.read_final(bodies, calls)
         for draft in unclaimed:  # streamed twice under two positions, and listed once
             if twin := claimed.get((draft.id, draft.name)):
                 twin.note("repeat_dropped", "The call came twice, and counts once.")
@@ -392,4 +404,10 @@ def _recognizes(outline: Outline) -> bool:
     return outline.text("object") == "response"
 
 
-DIALECT = Dialect("openai-responses", _recognizes, ResponsesReader)
+def _tokens(counts: Mapping[str, int]) -> tuple[int, int]:
+    """Some servers count reasoning only in the total."""
+    given = counts["input_tokens"]
+    return given, max(counts["output_tokens"], counts["total_tokens"] - given if given else 0)
+
+
+DIALECT = Dialect("openai-responses", _recognizes, ResponsesReader, _tokens)

@@ -1,0 +1,29 @@
+"""A response's count of tokens, in the same terms for every dialect."""
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from toolwire.envelopes import Usage
+from toolwire_codecs.dialect import Dialect
+
+_MOST_TOKENS = 1 << 50
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def usage_of(dialect: Dialect | None, first: bytes, last: bytes) -> Usage | None:
+    """Counts run on, so the last stands. The first may have some that are not told again."""
+    if not (last and dialect and dialect.tokens):
+        return None
+    counts: Counter[str] = Counter()
+    for usage in (last,) if first is last else (first, last):
+        try:
+            fields = _decode(usage)
+        except (ValueError, RecursionError):
+            continue
+        for name, value in fields.items():
+            if type(value) in (int, float) and 0 < value < _MOST_TOKENS:
+                counts[name] = int(value)
+    tokens = dialect.tokens(counts)
+    return Usage(*tokens) if any(tokens) else None
