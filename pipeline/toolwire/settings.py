@@ -42,6 +42,12 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         bool, Meta(description="read strings as the numbers, booleans and containers they spell")
     ] = True
     null: Annotated[bool, Meta(description="drop a null that an optional property refuses")] = True
+    wrappers: Annotated[
+        bool, Meta(description="take arguments out of an undeclared key such as `arguments`")
+    ] = True
+    suspect: Annotated[
+        bool, Meta(description="reject valid arguments that hide what the model meant to pass")
+    ] = True
     names: Annotated[
         bool, Meta(description="repair a declared name, and reject a name that holds arguments")
     ] = True

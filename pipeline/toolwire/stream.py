@@ -279,6 +279,8 @@ class Stream:
         elif self._unrecognized and response.failure is None:
             self.notices["unknown_dialect"] = Diagnostic("unknown_dialect", "", _NO_DIALECT)
             self.letters.append(self._unrecognized)
+        if isinstance(tools := self.options.tools, Toolbox) and tools.notice:
+            self.notices[tools.notice.code] = tools.notice
         if self.ending is None and ending is NATURAL and self.options.await_end:
             return NEVER_CONFIRMED
         return self.ending or ending

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from toolwire.settings import Settings
 from toolwire_workers.errors import UsageError
+from toolwire_workers.terminal import warn
 
 if TYPE_CHECKING:
     from toolwire.engine import Engine, Watch
@@ -69,6 +70,8 @@ def load_setup(options: EngineOptions) -> Setup:
         tools = None if options.tools is None else loader.load(read_document(options.tools))
     except ToolsError as error:
         raise UsageError(f"{options.tools}: {error}") from None
+    if tools and tools.notice:
+        warn(f"toolwire: {options.tools}: {tools.notice.message}")
     return Setup(options.settings, tools, loader, picker)
 
 

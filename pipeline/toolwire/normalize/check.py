@@ -4,12 +4,14 @@ from msgspec import Struct
 
 from toolwire.normalize.coercion import Coercer, StringDecoder, TooDeepError, rewrite
 from toolwire.normalize.names import arguments_in_name
+from toolwire.normalize.suspects import SuspectFinder, may_be_suspect
 from toolwire.schemas import rejections
-from toolwire.schemas.errors import OverBudgetError
+from toolwire.schemas.errors import OverBudgetError, show
 from toolwire.schemas.graph import OBJECT, Node
 from toolwire.schemas.limits import BYTES_PER_STEP, Budget, run
+from toolwire.schemas.spellings import WRAPPERS
 from toolwire.schemas.toolbox import SCHEMALESS, CompiledTool, Toolbox
-from toolwire.schemas.validator import Report, Validator
+from toolwire.schemas.validator import Report, Validator, member_schemas
 from toolwire.settings import Settings
 from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.json.values import Decoded, decode, too_deep
@@ -55,7 +57,7 @@ def check_call(
             return Checked(decoded.compact, False, False, None, [], fault, False)
         tool = found
     # Nearly every call is an object that is right as it stands.
-    if type(decoded.value) is dict:
+    if type(decoded.value) is dict and not (settings.suspect and may_be_suspect(decoded, tool)):
         if tool is SCHEMALESS:
             return Checked(decoded.compact, False, False, None, [], None, False)
         root, fast = tool.root, tool.fast
@@ -67,6 +69,30 @@ def check_call(
             )
     check = _FullCheck(name, tool, settings, object_only)
     return check.finish(decoded, free_text or tool.free_text)
+
+
+class _Fitted(Struct):
+    """Arguments after coercion. `report` says why they are not accepted, if that is known yet."""
+
+    decoded: Decoded
+    accepted: bool
+    changes: list[Diagnostic] = []
+    report: Report | None = None
+
+
+def _declares(root: Node, key: str, budget: Budget) -> bool:
+    """Whether any part of the schema names the key, or has it as one of a map's."""
+    parts, seen = [root], {root}
+    for part in parts:  # grows as it is read
+        inner = part.in_place()
+        budget.spend(1 + len(inner))
+        if key in part.properties or key in part.required:
+            return True
+        if any(node.kinds and node.is_demanding for node in member_schemas(part, key, budget)):
+            return True
+        parts += (node for node in dict.fromkeys(inner) if node not in seen)
+        seen.update(inner)
+    return False
 
 
 class _FullCheck:
@@ -87,9 +113,13 @@ class _FullCheck:
 
     def finish(self, given: Decoded, free_text: bool) -> Checked:
         tool, root = self._tool, self._tool.root
-        validated = root is not None
+        validated, suspect = root is not None, None
         try:
             outcome = self._judge(given, free_text)
+            if not (free_text or isinstance(outcome, Fault)) and (
+                suspect := self._suspect(outcome)
+            ):
+                outcome = rejections.suspect_arguments(self._name, suspect)
         except TooDeepError:
             outcome, validated = too_deep(self._settings.max_depth), False
         except OverBudgetError as error:
@@ -101,7 +131,7 @@ class _FullCheck:
             changed=bool(changes),
             validated=validated,
             schema=tool.fingerprint if validated else None,
-            diagnostics=[*tool.warnings, *changes],
+            diagnostics=[*tool.warnings, *changes, *filter(None, [suspect])],
             fault=fault,
             has_properties=root is not None and root.has_properties,
             steps=self._budget.steps - self._budget.left,
@@ -115,15 +145,46 @@ class _FullCheck:
             decoded = self._read_whole(decoded)
         if self._object_only and not isinstance(decoded.value, dict):
             return rejections.not_an_object(decoded.value)
-        if root is None or self._accepts(root, decoded):
+        if root is None:
             return decoded
-        if isinstance(decoded.value, dict | list):
-            coerced = self._coerce(root, decoded)
-            if coerced is not decoded and self._accepts(root, coerced):
-                return coerced
-            decoded = coerced
-        report = self._explain(root, decoded)
+        fitted = self._fit(root, decoded)
+        if (
+            not fitted.accepted
+            and self._settings.wrappers
+            and (inside := self._inside(root, decoded))
+        ):
+            unwrapped = self._fit(root, inside)
+            if unwrapped.accepted:
+                (key,) = decoded.value
+                message = f"Took the arguments out of the undeclared key {show(key)}."
+                self._changes.append(Diagnostic("removed_wrapper", "", message))
+                fitted = unwrapped
+        if fitted.accepted:
+            self._changes += fitted.changes
+            return fitted.decoded
+        report = fitted.report or self._explain(root, fitted.decoded)
         return rejections.mismatch(self._name, report, self._settings.discovery_tool)
+
+    def _inside(self, root: Node, decoded: Decoded) -> Decoded | None:
+        """The object under the arguments' only key, if that is a wrapper."""
+        if not isinstance(decoded.value, dict) or len(decoded.value) != 1:
+            return None
+        ((key, member),) = decoded.value.items()
+        if key not in WRAPPERS or _declares(root, key, self._budget):
+            return None
+        self._phase = "unwrapping"
+        if isinstance(member, str):
+            return self._strings.read(member, OBJECT)
+        # No spelling of a wrapper's name has a colon.
+        inner = decoded.compact.partition(b":")[2][:-1]
+        return Decoded(member, inner) if isinstance(member, dict) else None
+
+    def _suspect(self, decoded: Decoded) -> Diagnostic | None:
+        if not (self._settings.suspect and may_be_suspect(decoded, self._tool)):
+            return None
+        self._phase = "search for suspect arguments"
+        finder = SuspectFinder(self._strings, self._validator, self._budget)
+        return finder.first(self._tool.root, decoded.value)
 
     def _read_whole(self, decoded: Decoded) -> Decoded:
         """The rules for arguments that are, as a whole, a string or null."""
@@ -152,22 +213,26 @@ class _FullCheck:
             return run(self._validator.check(root, decoded.value)) is None
         return verdict
 
-    def _coerce(self, root: Node, decoded: Decoded) -> Decoded:
+    def _fit(self, root: Node, decoded: Decoded) -> _Fitted:
         settings = self._settings
-        if not (settings.coerce or settings.null):
-            return decoded
+        accepted = self._accepts(root, decoded)
+        may_change = (settings.coerce or settings.null) and isinstance(decoded.value, dict | list)
+        if accepted or not may_change:
+            return _Fitted(decoded, accepted)
         self._phase = "coercion"
         coercer = Coercer(settings, self._strings, self._validator, self._budget)
-        value = run(coercer.container(root, decoded.value))
+        value = coercer.coerce(root, decoded.value)
         if value is decoded.value:
-            return decoded
+            return _Fitted(decoded, False)
         text, changes = rewrite(decoded, value, self._strings, settings.max_diagnostics)
-        self._changes += changes
         # The verdict is given on the very bytes that go out, and their depth is counted again.
         rewritten = decode(text, settings.max_depth)
         if isinstance(rewritten, Fault):
             raise TooDeepError
-        return rewritten
+        # Those bytes no longer show which numbers were strings with a dot.
+        if self._validator.dotted and (report := run(self._validator.check(root, value))):
+            return _Fitted(rewritten, False, report=report)
+        return _Fitted(rewritten, self._accepts(root, rewritten), changes)
 
     def _explain(self, root: Node, decoded: Decoded) -> Report | None:
         try:

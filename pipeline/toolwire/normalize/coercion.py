@@ -51,6 +51,8 @@ _VALUE_IN_STRING = re.compile(
         [ \t\r\n]*+""",
     re.VERBOSE | re.DOTALL,
 )
+_MAY_BE_THOUSANDS = re.compile(r"-?[1-9][0-9]*+\.[0-9]{3}")
+_MAX_ROUNDS = 8
 _KINDS = {"number": NUMBER, "boolean": BOOLEAN, "object": OBJECT, "array": ARRAY}
 
 
@@ -91,33 +93,55 @@ class Coercer:
         self._strings = strings
         self._validator = validator
         self._budget = budget
-        # The source is kept so that its id stays its own.
-        self._results: dict[tuple[Node, int], tuple[Any, Any]] = {}
+        # The source and the guide are kept so that their ids stay their own.
+        self._results: dict[tuple[Node, int, int], tuple[Any, Any, Any]] = {}
+        self._met_condition = False
 
-    def container(self, node: Node, source: Any) -> Task[Any]:
-        """An object or an array with its members coerced as far as `node` is sure of them."""
+    def coerce(self, root: Node, source: Any) -> Any:
+        """The coerced arguments, the same in whatever order the schema lists its conditions.
+
+        A later change can turn a condition that has been acted on. So the source is coerced afresh,
+        with the conditions decided by the last result, until that result stays the same.
+        """
+        first = value = run(self._container(root, source, None))
+        if first is source or not self._met_condition:
+            return first
+        for _ in range(_MAX_ROUNDS):
+            guide, value = value, run(self._container(root, source, value))
+            if run(self._same(guide, value)):
+                return guide
+        return first  # a change undoes the condition that called for it
+
+    def _container(self, node: Node, source: Any, guide: Any) -> Task[Any]:
+        """An object or an array with its members coerced as far as `node` is sure of them.
+
+        `guide` is what an earlier round made of it, or None.
+        """
         self._budget.spend(VISIT_STEPS)
-        if known := self._results.get((node, id(source))):
+        guide = guide if type(guide) is type(source) else None
+        if known := self._results.get((node, id(source), id(guide))):
             return known[0]
         parts = self._conjuncts(node)
         value = source
         # What is certain comes first, because it may decide a condition or a union.
         for part in parts:
             schemas = partial(member_schemas, part, budget=self._budget)
-            value = yield from self._members(part, value, schemas)
+            value = yield from self._members(part, value, guide, schemas)
         for part in parts:
             for union in part.unions:
-                value = yield from self._union(union, value)
+                value = yield from self._union(union, value, guide)
         for part in parts:
             if part.condition or part.dependent:
-                for inner in (yield from self._validator.conditional(part, value)):
-                    value = yield self.container(inner, value)
+                self._met_condition = True
+                deciding = value if guide is None else guide
+                for inner in (yield from self._validator.conditional(part, deciding)):
+                    value = yield self._container(inner, value, guide)
         for part in parts:
             if rest := unevaluated_schema(part, value):
                 left = yield from self._validator.unevaluated(part, value)
                 schemas_of = {key: [rest] for key in left}
-                value = yield from self._members(part, value, schemas_of.get)
-        self._results[node, id(source)] = value, source
+                value = yield from self._members(part, value, guide, schemas_of.get)
+        self._results[node, id(source), id(guide)] = value, source, guide
         return value
 
     def _conjuncts(self, node: Node) -> list[Node]:
@@ -131,7 +155,7 @@ class Coercer:
         return parts
 
     def _members(
-        self, node: Node, source: Any, schemas_of: Callable[[Any], list[Node] | None]
+        self, node: Node, source: Any, guide: Any, schemas_of: Callable[[Any], list[Node] | None]
     ) -> Task[Any]:
         self._budget.spend(len(source))
         value = source
@@ -140,9 +164,11 @@ class Coercer:
             for inner in schemas_of(key) or ():
                 if isinstance(member, str) and not inner.kinds & STRING and self._settings.coerce:
                     parsed = self._strings.read(member, inner.kinds)
+                    if parsed and _MAY_BE_THOUSANDS.fullmatch(member):
+                        self._validator.dotted.add(id(parsed.value))
                     member = parsed.value if parsed else member
                 if isinstance(member, dict | list) and member and not inner.is_leaf:
-                    member = yield self.container(inner, member)
+                    member = yield self._container(inner, member, _member_of(guide, key))
             dropped = member is None and (yield from self._drops_null(node, key))
             if dropped or member is not original:
                 value = source.copy() if value is source else value
@@ -158,19 +184,19 @@ class Coercer:
             return False
         return not inner.kinds & NULL or bool((yield self._validator.check(inner, None)))
 
-    def _union(self, union: Alternatives, value: Any) -> Task[Any]:
+    def _union(self, union: Alternatives, value: Any, guide: Any) -> Task[Any]:
         """The one reading that a branch accepts. With none or several, the value stays."""
         branches, unknown_tag = candidates(union, value, self._budget)
         if unknown_tag is not None:
             return value
         if len(branches) == 1:
-            return (yield self.container(branches[0], value))
+            return (yield self._container(branches[0], value, guide))
         for branch in branches:
             if not (yield self._validator.check(branch, value)):
                 return value
         readings, refusals, fit = [], [], 0
         for branch in branches:
-            reading = yield self.container(branch, value)
+            reading = yield self._container(branch, value, guide)
             if report := (yield self._validator.check(branch, reading)):
                 refusals.append((branch, reading, report))
             else:
@@ -229,6 +255,10 @@ class Coercer:
                     violations.append((tuple(keys_of(place)), violation))
                     self._budget.spend(VISIT_STEPS + len(violations[-1][0]))
         return violations
+
+
+def _member_of(guide: Any, key: Any) -> Any:
+    return guide.get(key) if isinstance(guide, dict) else guide and guide[key]
 
 
 def _is_read(chosen: Any, keys: _Keys) -> bool:

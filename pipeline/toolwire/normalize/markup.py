@@ -14,7 +14,8 @@ _QUOTES = ('<|"|>', '<|\\"|>', "<escape>")
 _QUOTE = "|".join(re.escape(quote[1:]) for quote in _QUOTES)
 
 MARKUP = re.compile(
-    rf"""<(?: (?P<slash> / )? (?P<prefix> (?-x:{_PREFIX}) )?
+    rf"""<(?= /?+ (?: an|ar|es|fu|in|mi|pa|se|to|{_BAR} ) )  # spares HTML the choices below
+          (?: (?P<slash> / )? (?P<prefix> (?-x:{_PREFIX}) )?
               (?P<tag> parameter | invoke | function(?:_calls)? | tool_calls? | arg_(?:key|value) )
               (?P<attributes> [ =] [^<>]{{0,200}}+ )? >
             | {_BAR} (?P<token> tool[_\u2581][a-z_\u2581]{{1,30}}+ | im_start | im_end
@@ -24,7 +25,10 @@ MARKUP = re.compile(
             | {_QUOTE} )""",
     re.VERBOSE,
 )
+# A parser that splits at ">" leaves the start of a tag in a key.
+IN_KEY = re.compile(rf"{MARKUP.pattern} | </?(?:parameter[= ]|arg_key|arg_value)", re.VERBOSE)
 _NAMED = re.compile(r"""(?:=| name=)["']?([\w.-]++)["']?(?: string="\w++")?""")
+_ELEMENT = re.compile(r"\s*+<([\w.-]++)>")
 _CODE = re.compile(r"```.*?```|`[^`\n]*+`", re.DOTALL)
 _XML_WORDS = ("parameter", "function", "invoke")
 _TURN_OPENERS = ("start", "im_start")
@@ -46,7 +50,7 @@ TRAILING_TOKENS = re.compile(
 
 def is_glued(key: str) -> bool:
     """Whether a key with markup is one word besides, and so neither a token nor a phrase."""
-    words = MARKUP.sub(lambda found: _argument_name(found) or "", key)
+    words = IN_KEY.sub(lambda found: _argument_name(found) or "", key)
     return len(words.split()) == 1
 
 
@@ -55,17 +59,19 @@ def leftover(text: str, key: str | None, absent: Collection[str]) -> str | None:
     bare = text.strip()
     if MARKUP.fullmatch(bare):
         return None  # a search term or a stop sequence
+    prose = _CODE.sub("`", bare)
+    return _quote_around(bare) or _unpaired(prose, absent) or _closed_by_key(prose, key, absent)
+
+
+def _quote_around(text: str) -> str | None:
     for quote in _QUOTES:
-        starts, ends = bare.startswith(quote), bare.endswith(quote)
-        inside = bare.removeprefix(quote).removesuffix(quote)
+        ends = text.startswith(quote) + text.endswith(quote)
+        inside = text.removeprefix(quote).removesuffix(quote)
+        is_half = ends == 1 and quote not in inside and inside == inside.strip()
         # `<escape>` is also a key on a keyboard, so one alone says nothing.
-        alone = (
-            (starts or ends) and "|" in quote and quote not in inside and inside == inside.strip()
-        )
-        if (starts and ends) or alone:
+        if ends == 2 or (is_half and quote != "<escape>"):
             return quote
-    bare = _CODE.sub("`", bare)
-    return _unpaired(bare, absent) or _closed_by_key(bare, key)
+    return None
 
 
 def _unpaired(text: str, absent: Collection[str]) -> str | None:
@@ -115,8 +121,10 @@ def _ends_value(closer: re.Match[str]) -> bool:
 def _starts_value(opener: re.Match[str], absent: Collection[str]) -> bool:
     text, start, end = opener.string, opener.start(), opener.end()
     before, after, name = text[start - 1 : start], text[end : end + 1], _argument_name(opener)
-    if opener["token"] in _TURN_OPENERS or before in _QUOTATION_MARKS:
+    if opener["token"] in _TURN_OPENERS:
         return False  # a prompt ends with an open turn
+    if before in _QUOTATION_MARKS or text.endswith("\\n", 0, start):
+        return False  # it stands in a string of some source code
     if name is None and _may_be_xml(opener):
         return False
     if name in absent and after != " ":
@@ -126,12 +134,13 @@ def _starts_value(opener: re.Match[str], absent: Collection[str]) -> bool:
     return before not in " \t(|" and after not in (" ", *_QUOTATION_MARKS)
 
 
-def _closed_by_key(text: str, key: str | None) -> str | None:
+def _closed_by_key(text: str, key: str | None, absent: Collection[str]) -> str | None:
     """Models close an argument with its own name, and the next ones then land in its string."""
     head, closer, rest = text.partition(f"</{key}>")
-    following = MARKUP.match(rest.lstrip())
-    opens = following is not None and _argument_name(following) is not None
-    return closer if key and opens and f"<{key}" not in head else None
+    if not (key and closer) or f"<{key}" in head:
+        return None
+    tag, element = MARKUP.match(rest.lstrip()), _ELEMENT.match(rest)
+    return closer if (tag and _argument_name(tag)) or (element and element[1] in absent) else None
 
 
 def _may_be_xml(found: re.Match[str]) -> bool:

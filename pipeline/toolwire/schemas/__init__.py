@@ -6,7 +6,12 @@ be quick, `validator` where it is not or where details are needed, and `rejectio
 wrong.
 """
 
-from toolwire.schemas.definitions import ToolDefinition, read_definitions, read_schema
+from toolwire.schemas.definitions import (
+    LOADING_ITEMS,
+    ToolDefinition,
+    read_definitions,
+    read_schema,
+)
 from toolwire.schemas.errors import ToolsError, TypeRefError
 from toolwire.schemas.limits import MAX_SCHEMA_DEPTH
 from toolwire.schemas.references import ref_resolver
@@ -14,6 +19,7 @@ from toolwire.schemas.toolbox import Toolbox, ToolLoader
 from toolwire.schemas.type_refs import MARKER, Expansion, check_catalog, expand_type_refs
 
 __all__ = [
+    "LOADING_ITEMS",
     "MARKER",
     "MAX_SCHEMA_DEPTH",
     "Expansion",

@@ -30,6 +30,7 @@ class ToolDefinition(Struct, frozen=True):
 
 
 _KEYS = merged([form.definitions for form in CALL_FORMATS.values()])
+LOADING_ITEMS = _KEYS.loading_items  # the types of the items that add tools to a conversation
 # With the words that several providers or their SDKs share.
 _HOLDERS = ("tools", *_KEYS.holders, "config")
 _SCHEMA_KEYS = ("input_schema", "inputSchema", *_KEYS.schemas)
@@ -50,6 +51,20 @@ def read_definitions(value: Any) -> list[ToolDefinition]:
             "a request body or an MCP tools/list reply"
         )
     return [definition for definition in found if definition is not None]
+
+
+def lacks_pages(value: Any) -> bool:
+    """Whether `value` is one or more pages of an MCP `tools/list` reply, but not the last."""
+    has_next = []
+    pending = [value]
+    for entry in pending:  # grows as it is read
+        if isinstance(entry, list):
+            pending += entry
+        elif isinstance(entry, dict) and "name" not in entry:
+            pending.append(entry.get("result"))
+            if isinstance(entry.get("tools"), list):
+                has_next.append(bool(entry.get("nextCursor") or entry.get("next_cursor")))
+    return bool(has_next) and all(has_next)
 
 
 def _entries(value: Any) -> Iterator[ToolDefinition | None]:
@@ -80,7 +95,7 @@ def _loaded_tools(items: Any) -> list[Any]:
     return [
         item.get("tools")
         for item in as_list(items)
-        if isinstance(item, dict) and item.get("type") in _KEYS.loading_items
+        if isinstance(item, dict) and item.get("type") in LOADING_ITEMS
     ]
 
 

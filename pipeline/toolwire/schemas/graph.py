@@ -38,6 +38,17 @@ KIND_NAMED = {
     "object": OBJECT,
     "null": NULL,
 }
+# The names that programming languages give to the same types.
+_TYPES_MEANT = {
+    **{name: [name] for name in KIND_NAMED},
+    **{name: ["integer"] for name in ("int", "int32", "int64", "long")},
+    **{name: ["number"] for name in ("float", "float32", "float64", "double")},
+    "str": ["string"],
+    "bool": ["boolean"],
+    "list": ["array"],
+    "dict": ["object"],
+    "any": list(KIND_NAMED),
+}
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -80,6 +91,7 @@ class Node:
     dependent: dict[str, Node] = field(default_factory=dict)
 
     required: dict[str, None] = field(default_factory=dict)
+    flagged_required: bool = False  # `"required": true`, which speaks to the object around it
     properties: dict[str, Node] = field(default_factory=dict)
     pattern_properties: list[tuple[Pattern, Node]] = field(default_factory=list)
     other_properties: Node | None = None
@@ -101,6 +113,11 @@ class Node:
     height: int = 0  # of the subschemas that apply to the same value
     is_leaf: bool = True
     has_properties: bool = False
+
+    @property
+    def is_demanding(self) -> bool:
+        """Whether it has any rule, as `true` and `{}` have not."""
+        return bool(self.assertions) or not self.is_leaf
 
     def in_place(self) -> list[Node]:
         """The subschemas that apply to the same value as this one."""
@@ -264,9 +281,9 @@ def _number(keyword: str, limit: Any) -> int | Decimal:
 
 def _type(limit: Any) -> Assertion:
     listed = limit if isinstance(limit, list) else [limit]
-    if not listed or not all(isinstance(n, str) and n.lower() in KIND_NAMED for n in listed):
+    if not listed or not all(isinstance(n, str) and n.lower() in _TYPES_MEANT for n in listed):
         raise _bad_keyword("type", limit, "one or more of " + ", ".join(KIND_NAMED))
-    names = list(dict.fromkeys(name.lower() for name in listed))
+    names = list(dict.fromkeys(meant for name in listed for meant in _TYPES_MEANT[name.lower()]))
     kinds = sum({KIND_NAMED[name] for name in names})
     whole = "integer" in names and "number" not in names
 
@@ -383,8 +400,13 @@ class _GraphBuilder:
             if not schema:
                 node.kinds = 0
             return
+        if schema == []:  # PHP writes an empty object so
+            return
         if not isinstance(schema, dict):
             raise SchemaError(f"{show(schema)} is not a schema")
+        node.flagged_required = schema.get("required") is True
+        if node.flagged_required and node is self._found[0][1]:
+            raise _bad_keyword("required", True, "a list of names")
         keywords = modernize(schema, self._version)
         if schema.get("nullable") is True and "anyOf" in keywords:
             self._references.share_base(schema, keywords["anyOf"])
@@ -439,6 +461,8 @@ class _GraphBuilder:
         return [self._node(schema, (place, index)) for index, schema in enumerate(value)]
 
     def _named(self, keyword: str, value: Any) -> dict[str, Node]:
+        if value == []:
+            return {}
         if not isinstance(value, dict):
             raise _bad_keyword(keyword, value, "an object")
         place = (self._place, keyword)
@@ -465,11 +489,16 @@ def _infer(nodes: list[Node], budget: Budget) -> list[Node]:
         node.height = 1 + max((part.height for part in inner), default=0)
         node.is_leaf = not (inner or node.required or node.for_members() or node.for_items())
         node.has_properties = bool(node.properties) or any(part.has_properties for part in inner)
+        branches = (branch for union in node.unions for branch in union.branches)
+        node.flagged_required |= any(part.flagged_required for part in (*node.all_of, *branches))
         node.kinds &= _kinds(node)
         node.choices = _choices(node, budget)
         budget.spend(sum(len(part.names) for part in node.all_of) // 8)
         node.names.update(node.properties, *(part.names for part in node.all_of))
     for node in ordered:
+        node.required |= {
+            n: None for n, member in node.properties.items() if member.flagged_required
+        }
         _tag(node, budget)
     return list(ordered)
 

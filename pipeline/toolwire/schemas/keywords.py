@@ -90,6 +90,8 @@ def modernize(schema: dict[str, Any], version: int) -> dict[str, Any]:
         for keyword, value in schema.items()
         if _SINCE.get(keyword, 0) <= version and (value is not None or keyword == "const")
     }
+    if isinstance(modern.get("required"), bool):  # a flag for the object around this schema
+        del modern["required"]
     if isinstance(modern.get("items"), list) and "prefixItems" not in modern:
         modern["prefixItems"] = modern.pop("items")
         if "additionalItems" in modern:

@@ -11,7 +11,7 @@ from typing import Any
 from toolwire.schemas.errors import Place, pointer, show, well_formed
 from toolwire.schemas.graph import demand
 from toolwire.schemas.validator import MAX_LISTED, Report, Violation
-from toolwire_codecs.findings import Fault, shorten
+from toolwire_codecs.findings import Diagnostic, Fault, shorten
 from toolwire_codecs.targets import TARGETS, legal_name
 
 _MAX_CHARACTERS = 7000  # an envelope cuts the middle out of a message of over 8,000
@@ -109,6 +109,15 @@ def budget_exceeded(phase: str, cause: str) -> Fault:
         f"The call was not run because its {phase} reached a limit on work: {cause}. "
         "That does not mean that the arguments are wrong. Smaller ones may get through.",
     )
+
+
+def suspect_arguments(name: str, found: Diagnostic) -> Fault:
+    message = (
+        f"The call to {show(name)} was not run, because it would not do what was meant:\n"
+        f"- {shorten(found.path, 400) or 'The arguments'}: {found.message}\n"
+        "Call the tool again with corrected arguments."
+    )
+    return Fault("suspect_arguments", message, found.path)
 
 
 def not_an_object(value: Any) -> Fault:

@@ -12,11 +12,12 @@ from typing import Any
 import msgspec
 from msgspec import EncodeError, Struct
 
-from toolwire.schemas.definitions import ToolDefinition, read_definitions
+from toolwire.schemas.definitions import ToolDefinition, lacks_pages, read_definitions
 from toolwire.schemas.errors import OverBudgetError, SchemaError, ToolsError
 from toolwire.schemas.fast_validator import FastValidator, compile_fast_validator
 from toolwire.schemas.graph import Node, compile_graph
 from toolwire.schemas.limits import MAX_SCHEMA_DEPTH, Budget
+from toolwire.schemas.spellings import Spellings, spellings_in
 from toolwire.schemas.type_refs import check_catalog, expand_type_refs
 from toolwire_codecs.findings import Diagnostic
 from toolwire_codecs.json.lexer import DEPTH_STEP, Lexer, depth
@@ -29,6 +30,12 @@ MAX_COMPILED_SIZE = 64_000
 
 _Key = str | tuple[str, str]
 
+_PARTIAL = Diagnostic(
+    "tools_incomplete",
+    "",
+    "The tool definitions are a tools/list page with a nextCursor, so the tools of later pages "
+    "are unknown. Give a list of all the pages.",
+)
 _COMPILE_STEPS = 500_000
 _STEPS_PER_KILOBYTE = 10
 _FRACTION = re.compile(r"-?(?:0|[1-9][0-9]*+)(?=[.E])(?:\.[0-9]++)?(?:E[+-][0-9]++)?")
@@ -43,6 +50,7 @@ class CompiledTool(Struct, frozen=True):
     warnings: tuple[Diagnostic, ...] = ()
     free_text: bool = False
     problem: str | None = None
+    spellings: Spellings = Spellings()
     size: int = 1  # roughly the kilobytes that it holds
 
 
@@ -80,6 +88,7 @@ def _compile(schema: Any, catalog: Mapping[str, Any]) -> CompiledTool:
         fast=compile_fast_validator(root, nodes),
         fingerprint=_fingerprint(expansion.schema, text),
         warnings=warnings,
+        spellings=spellings_in(nodes),
         size=1 + len(text) // 512 + (budget.steps - budget.left) // _STEPS_PER_KILOBYTE,
     )
 
@@ -104,9 +113,12 @@ def _fingerprint(schema: Any, text: str) -> str:
 class Toolbox:
     """A set of declared tools. Each is compiled when it is first called."""
 
-    __slots__ = ("_compiled", "_declared", "_loader", "_namespaces", "_toolsets", "names")
+    __slots__ = ("_compiled", "_declared", "_loader", "_namespaces", "_toolsets", "names", "notice")
 
-    def __init__(self, definitions: list[ToolDefinition], loader: "ToolLoader") -> None:
+    def __init__(
+        self, definitions: list[ToolDefinition], loader: "ToolLoader", *, partial: bool = False
+    ) -> None:
+        self.notice = _PARTIAL if partial else None
         self._loader = loader
         self._compiled: dict[_Key, CompiledTool] = {}
         self._toolsets = {tool.name for tool in definitions if tool.toolset}
@@ -162,7 +174,8 @@ class ToolLoader:
         """The toolbox for JSON in any provider's shape. Raises `ToolsError`."""
         toolbox = self._toolboxes.get(definitions)
         if toolbox is None:
-            toolbox = Toolbox(read_definitions(_decode_definitions(definitions)), self)
+            value = _decode_definitions(definitions)
+            toolbox = Toolbox(read_definitions(value), self, partial=lacks_pages(value))
             if len(definitions) <= MAX_CACHED_BYTES:
                 self._remember(definitions, toolbox)
         return toolbox

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from toolwire.schemas.errors import Place, ToolsError, TypeRefError, pointer, show
-from toolwire.schemas.keywords import map_keyword, may_hide_schemas
+from toolwire.schemas.keywords import map_keyword, may_hide_schemas, version_of
 from toolwire.schemas.limits import BYTES_PER_STEP, MAX_SCHEMA_DEPTH, Task, run
 from toolwire_codecs.findings import Diagnostic
 
@@ -101,9 +101,19 @@ def expand_type_refs(schema: Any, catalog: Mapping[str, Any] | None = None) -> E
     _refuse_depth(schema)
     expander = _Expander(ChainMap(catalog or {}, _BUILTIN_TYPES))  # type: ignore[arg-type]
     expanded = run(expander.schema(_CatalogUse(), schema, None))
+    if version_of(expanded) <= 7:
+        for owner in expander.with_refs:
+            _keep_rules_beside_ref(owner)
     if expander.added:
         _refuse_depth(expanded)
     return Expansion(expanded, expander.warnings)
+
+
+def _keep_rules_beside_ref(schema: dict[str, Any]) -> None:
+    """Up to draft 7, a `$ref` hides every keyword beside it. Under `allOf` it hides none."""
+    rules = schema.keys() & _STRUCTURAL - {"$ref", "$defs", "definitions"}
+    if rules and "$ref" in schema and isinstance(parts := schema.get("allOf") or [], list):
+        schema["allOf"] = [*parts, {"$ref": schema.pop("$ref")}]
 
 
 def check_catalog(catalog: Any) -> dict[str, Any]:
@@ -152,6 +162,7 @@ class _Expander:
         self.catalog = catalog
         self.warnings: list[Diagnostic] = []
         self.added = 0
+        self.with_refs: list[dict[str, Any]] = []  # where a `$ref` may stand by a catalog's rules
 
     def schema(self, source: _CatalogUse, schema: Any, place: Place) -> Task[Any]:
         if isinstance(schema, list):
@@ -166,7 +177,9 @@ class _Expander:
             self._warn(key, place)
         on_schema, on_data = partial(self.schema, source), partial(self._data, source)
         for keyword, value in schema.items():
-            if (keyword == MARKER and known) or (keyword in expanded and keyword in _STRUCTURAL):
+            # A null is a keyword that was not set, and must not take the author's bound away.
+            is_set = keyword in expanded and (expanded[keyword] is not None or keyword == "const")
+            if (keyword == MARKER and known) or (is_set and keyword in _STRUCTURAL):
                 continue
             if keyword == "$ref" and isinstance(value, str):
                 value = _moved_ref(value, source)
@@ -174,6 +187,8 @@ class _Expander:
                 expanded[keyword] = yield on_schema(value, (place, keyword))
             else:
                 expanded[keyword] = yield map_keyword(keyword, value, place, on_schema, on_data)
+        if "$ref" in expanded and (known or source.keys):
+            self.with_refs.append(expanded)
         return expanded
 
     def _listed(self, source: _CatalogUse, members: list[Any], place: Place) -> Task[list[Any]]:

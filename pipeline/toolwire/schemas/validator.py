@@ -5,6 +5,7 @@ What is wrong is kept as a `Report`, a tree that subschemas can share and that s
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
@@ -25,6 +26,7 @@ from toolwire.schemas.graph import (
 from toolwire.schemas.limits import Budget, Task
 
 MAX_LISTED = 100
+_UNDOTTED = "be an integer with no dot, as a dot may mark thousands or a fraction"
 
 
 class Violation(Struct, frozen=True):
@@ -119,6 +121,8 @@ class Validator:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
+        # The ids of numbers that were read from a string such as "25.000", and so are no integers.
+        self.dotted: set[int] = set()
         # The value is kept so that its id stays its own.
         self._verdicts: dict[tuple[Node, int], tuple[Report | None, Any]] = {}
 
@@ -193,7 +197,8 @@ class Validator:
             if rule.kinds & kind and not rule.holds(value, self._budget)
         ]
         if not failed:
-            return None
+            doubtful = self.dotted and id(value) in self.dotted and self._takes_only_integers(node)
+            return Violation(value, _UNDOTTED) if doubtful else None
         self._budget.spend(2 * len(failed))
         for rule in failed:
             if rule.keyword == "enum":
@@ -204,6 +209,13 @@ class Validator:
         for rule in failed:
             report.add(Violation(value, rule))
         return report
+
+    def _takes_only_integers(self, node: Node) -> bool:
+        for rule in node.assertions:
+            if rule.keyword == "type":
+                return "number" not in rule.limit
+        self._budget.spend(len(node.choices or ()) // 8)
+        return node.choices is not None and Decimal not in map(type, node.choices)
 
     def _check_container(self, node: Node, value: Any, report: Report) -> Task[None]:
         budget = self._budget

@@ -10,7 +10,7 @@ from tests.support.checking import with_property
 from tests.support.one_call import chat_call, envelope_for, new_engine, send
 
 PAGE = (ROOT / "docs" / "arguments.md").read_text(encoding="utf-8")
-GROUPS = ("syntax", "unwrap", "coerce", "null")
+GROUPS = ("syntax", "unwrap", "coerce", "null", "wrappers", "suspect")
 
 
 def cells(line):
@@ -23,7 +23,7 @@ def unquoted(cell):
 
 def examples():
     for group in GROUPS:
-        section = PAGE.split(f"\n## {group.title()}\n")[1].split("\n## ")[0]
+        section = PAGE.split(f"\n## {group.title()}")[1].split("\n## ")[0]
         for table in re.findall(r"(?:^\|.*\n)+", section, re.MULTILINE):
             header, _, *rows = map(cells, table.splitlines())
             for *given, result, codes in rows:

@@ -147,7 +147,7 @@ def test_a_name_that_is_declared_twice():
     "schema",
     [
         b'"object"',
-        b'{"type":"dict"}',
+        b'{"type":"Annotated"}',
         b'{"required":true}',
         b'{"properties":{"a":5}}',
         b'{"anyOf":[]}',

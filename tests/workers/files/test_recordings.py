@@ -190,6 +190,14 @@ def test_a_har_file_gives_a_stream_for_each_model_call(layout):
     assert read(text, step=13) == read(text)
 
 
+@pytest.mark.parametrize("kind", ["additional_tools", "tool_search_output"])
+@pytest.mark.parametrize("listed", [[], [{"type": "function", "name": "other"}]])
+def test_tools_that_the_request_loads_on_its_way_are_applied(kind, listed):
+    steps = ["hello", {"role": "user"}, {"type": kind, "tools": TOOLS}, {"type": kind}]
+    request = {"model": "m", "tools": listed, "input": steps}
+    assert toolwire("replay", stdin=har(entry(request, STREAM))).verdicts == CENTS
+
+
 def test_the_call_of_an_mcp_exchange_is_in_its_request():
     params = {"name": "pay", "arguments": {"cents": 5}}
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}

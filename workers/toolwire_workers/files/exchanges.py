@@ -14,6 +14,7 @@ from itertools import chain
 
 from msgspec import Struct
 
+from toolwire.schemas import LOADING_ITEMS
 from toolwire_codecs.dialect import Outline, is_error, is_filler, outline_of
 from toolwire_codecs.framing import HEAD_BYTES, Entry, Event, Framer, Loss
 from toolwire_codecs.json.raw import JsonText, items, members, text_of, without_mark
@@ -232,4 +233,9 @@ def _tools(request: Outline) -> bytes | None:
     config = bytes(request.fields.get("toolConfig", b""))
     if not tools and config.startswith(b"{"):
         tools = _outline(config).fields.get("tools")
-    return bytes(tools) if tools and bytes(tools) != b"[]" else None
+    conversation = bytes(request.fields.get("input", b""))
+    steps = items(conversation) if conversation.startswith(b"[") else []
+    loading = (step for step in map(_outline, map(bytes, steps)) if step.type in LOADING_ITEMS)
+    lists = [tools, *(step.fields.get("tools") for step in loading)]
+    given = [bytes(each) for each in lists if each and bytes(each) != b"[]"]
+    return b"[%b]" % b",".join(given) if len(given) > 1 else next(iter(given), None)
