@@ -1,6 +1,7 @@
 """The options of every command that runs the engine, and what they load."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,6 +18,13 @@ if TYPE_CHECKING:
     from toolwire_workers.files.pick import Picker
 
 RecordBytes = Annotated[int, Meta(ge=1000, description="size of one line or record of a log file")]
+OverrideTools = Annotated[
+    str | None,
+    Meta(
+        description="definitions that replace those of the same name, a stream's own too",
+        extra={"metavar": "FILE", "flag_only": True},
+    ),
+]
 
 
 class EngineOptions(Struct, frozen=True, kw_only=True):
@@ -46,6 +54,7 @@ class Setup:
     tools: "Toolbox | None"
     loader: "ToolLoader"
     picker: "Picker | None"
+    override_tools: str | None = None
 
     def new_engine(self, watch: "Watch | None" = None) -> "Engine":
         from toolwire.engine import Engine
@@ -53,26 +62,38 @@ class Setup:
         return Engine(self.settings, tools=self.tools, loader=self.loader, watch=watch)
 
 
-def load_setup(options: EngineOptions) -> Setup:
-    """Read the files that the options name. Raises `UsageError`."""
-    from toolwire.schemas import ToolLoader, ToolsError
+def load_setup(
+    options: EngineOptions,
+    override_tools: str | None = None,
+    on_replaced: Callable[[str], None] | None = None,
+) -> Setup:
+    """Read the files that the options name. Raises `UsageError`.
+
+    `on_replaced` is told, once, when a stream's own tools take the place of the configured ones.
+    """
+    from toolwire.schemas import ToolsError
     from toolwire_workers.files.opening import read_document
     from toolwire_workers.files.pick import Picker
+    from toolwire_workers.stream_tools import WarningLoader
 
     picker = Picker(options.pick) if options.pick else None
     try:
-        loader = ToolLoader(
+        loader = WarningLoader(
             catalog=None if options.catalog is None else load_catalog(options.catalog)
         )
     except ValueError as error:
         raise UsageError(f"{options.catalog}: {error}") from None
-    try:
-        tools = None if options.tools is None else loader.load(read_document(options.tools))
-    except ToolsError as error:
-        raise UsageError(f"{options.tools}: {error}") from None
+    tools = None
+    for path, load in ((override_tools, loader.override), (options.tools, loader.load)):
+        try:
+            tools = tools if path is None else load(read_document(path))
+        except ToolsError as error:
+            raise UsageError(f"{path}: {error}") from None
     if tools and tools.notice:
         warn(f"toolwire: {options.tools}: {tools.notice.message}")
-    return Setup(options.settings, tools, loader, picker)
+    if options.tools is not None:
+        loader.warn = on_replaced
+    return Setup(options.settings, tools, loader, picker, override_tools)
 
 
 def load_catalog(path: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from toolwire.capture import Partition
 from toolwire.engine import Engine, Watch
-from toolwire.envelopes import ProgressEnvelope
+from toolwire.envelopes import CallEnvelope, ProgressEnvelope
 from toolwire.outputs import DeadLetter, Emitted
 from toolwire_codecs.records import UnreadableError
 from toolwire_workers.engine_options import Setup
@@ -56,6 +56,7 @@ class Replay:
         self._setup, self._watch = setup, watch
         self._capture = LogCapture(setup.picker)
         self._engines: dict[Partition, Engine] = {}
+        self._untried = set(setup.loader.overrides)
 
     def play(
         self,
@@ -63,12 +64,18 @@ class Replay:
         items: Iterable[LogItem],
         take_envelope: Callable[[Published], None] | None = None,
     ) -> Iterator[list[Result]]:
-        """Without `take_envelope`, envelopes among the items are a problem, which is told once."""
+        """Without `take_envelope`, envelopes among the items are a problem, which is told once.
+
+        It may raise `UnreadableError`.
+        """
         told = False
         for item in self._capture.file(items if self._setup.picker else mark_envelopes(items)):
             if isinstance(item, Published):
                 if take_envelope:
-                    take_envelope(item)
+                    try:
+                        take_envelope(item)
+                    except UnreadableError as cause:
+                        yield [Problem(path, item.line, str(cause))]
                 elif not told:
                     told = True
                     yield [Problem(path, 0, _ENVELOPES)]
@@ -89,13 +96,28 @@ class Replay:
                 engine = self._engine(partition_of(item.origin))
                 error = UnreadableError(item.reason, *item.streams)
                 engine.unreadable(error, item.line, path)
-            if engine.outputs and (results := _results(engine)):
+            if engine.outputs and (results := self._take(engine)):
                 yield results
 
-    def close(self) -> list[Result]:
+    def close(self, now: int | None = None) -> list[Result]:
+        """With `now`, streams that a worker would have timed out by then end that way."""
         for engine in self._engines.values():
+            if now is not None:
+                engine.expire(now)
             engine.close()
-        return [result for engine in self._engines.values() for result in _results(engine)]
+        results = [result for engine in self._engines.values() for result in self._take(engine)]
+        if self._untried:
+            reason = f"no call tried the new definition of {', '.join(sorted(self._untried))}"
+            results.append(Problem(self._setup.override_tools or "", 0, reason, is_error=False))
+        return results
+
+    def _take(self, engine: Engine) -> list[Result]:
+        results = _results(engine)
+        if self._untried:
+            envelopes = (result.envelope for result in results if isinstance(result, Emitted))
+            calls = (envelope for envelope in envelopes if isinstance(envelope, CallEnvelope))
+            self._untried.difference_update(envelope.call.name for envelope in calls)
+        return results
 
     def _engine(self, partition: Partition) -> Engine:
         if (engine := self._engines.get(partition)) is None:

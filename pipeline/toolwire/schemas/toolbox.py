@@ -10,7 +10,7 @@ from threading import Lock
 from typing import Any
 
 import msgspec
-from msgspec import EncodeError, Struct
+from msgspec import EncodeError, Struct, structs
 
 from toolwire.schemas.definitions import ToolDefinition, lacks_pages, read_definitions
 from toolwire.schemas.errors import OverBudgetError, SchemaError, ToolsError
@@ -158,11 +158,23 @@ class Toolbox:
         return [key[1] for key in self._declared if isinstance(key, tuple) and key[0] == namespace]
 
 
+class _Overrides(Toolbox):
+    """Declares nothing, so a call to any other tool passes as it does with no toolbox."""
+
+    def __init__(self, definitions: list[ToolDefinition], loader: "ToolLoader") -> None:
+        super().__init__(definitions, loader)
+        self.names = ()
+
+    def find(self, name: str, namespace: str | None = None) -> CompiledTool:
+        return super().find(name, namespace) or SCHEMALESS
+
+
 class ToolLoader:
     """Turns tool definitions into toolboxes. Engines and threads may share one."""
 
     def __init__(self, catalog: Mapping[str, Any] | None = None) -> None:
         self._catalog = _own_copy({} if catalog is None else catalog)
+        self.overrides: dict[str, list[ToolDefinition]] = {}
         self._lock = Lock()
         # Both caches drop their oldest entry, so that a hit has no order to keep up.
         self._toolboxes: dict[bytes, Toolbox] = {}
@@ -175,10 +187,32 @@ class ToolLoader:
         toolbox = self._toolboxes.get(definitions)
         if toolbox is None:
             value = _decode_definitions(definitions)
-            toolbox = Toolbox(read_definitions(value), self, partial=lacks_pages(value))
+            tools = self._overridden(read_definitions(value))
+            toolbox = Toolbox(tools, self, partial=lacks_pages(value))
             if len(definitions) <= MAX_CACHED_BYTES:
                 self._remember(definitions, toolbox)
         return toolbox
+
+    def override(self, definitions: bytes) -> Toolbox:
+        """Have these replace their namesakes in all that is loaded. Call it before `load`.
+
+        Gives the toolbox for streams that have none. Raises `ToolsError`.
+        """
+        tools = read_definitions(_decode_definitions(definitions))
+        for tool in tools:
+            self.overrides.setdefault(tool.name, []).append(tool)
+        return _Overrides(tools, self)
+
+    def _overridden(self, declared: list[ToolDefinition]) -> list[ToolDefinition]:
+        if not self.overrides:
+            return declared
+        tools: list[ToolDefinition] = []
+        for old in declared:
+            namesakes = self.overrides.get(old.name, [])
+            fitting = [new for new in namesakes if new.namespace == old.namespace]
+            fitting = fitting or [new for new in namesakes if not new.namespace]
+            tools += [structs.replace(new, namespace=old.namespace) for new in fitting] or [old]
+        return tools
 
     def compile_into(
         self, owner: dict[_Key, CompiledTool], key: _Key, definitions: list[ToolDefinition]

@@ -96,7 +96,7 @@ def compare(
             call = _CALL.decode(data)
             yield Difference("added", *place[:3], call.call.name, None, _summary(call))
         else:
-            yield None if earlier == data else _changed(place, earlier, data)
+            yield None if earlier == data else difference_of(place, earlier, data)
     for place, data in unmatched.items():
         call = _CALL.decode(data)
         yield Difference("removed", *place[:3], call.call.name, _summary(call), None)
@@ -117,7 +117,7 @@ def describe(difference: Difference) -> Iterator[str]:
                 yield f"  {sign} {field}: {shorten(text, _LONGEST_TEXT)}"
 
 
-def _changed(place: Place, old_data: bytes, new_data: bytes) -> Difference | None:
+def difference_of(place: Place, old_data: bytes, new_data: bytes) -> Difference | None:
     old, new = _CALL.decode(old_data), _CALL.decode(new_data)
     before, after = _facts(old), _facts(new)
     differing = _differing(before, after)
@@ -148,8 +148,8 @@ def _facts(envelope: CallEnvelope) -> dict[str, Any]:
         "status": envelope.status,
         "name": call.name,
         "arguments": call.arguments,
-        "error": _finding(envelope.error) if envelope.error else UNSET,
-        "diagnostics": sorted(map(_finding, envelope.diagnostics)) or UNSET,
+        "error": code_and_path(envelope.error) if envelope.error else UNSET,
+        "diagnostics": sorted(map(code_and_path, envelope.diagnostics)) or UNSET,
         "validated": envelope.validated,
         "call_id": call.id,
         "id": envelope.id,
@@ -167,5 +167,5 @@ def _summary(envelope: CallEnvelope) -> dict[str, Json]:
     return {field: value for field, value in _facts(envelope).items() if field in _SUMMARY}
 
 
-def _finding(finding: Diagnostic | Fault) -> str:
+def code_and_path(finding: Diagnostic | Fault) -> str:
     return f"{finding.code} at {finding.path}" if finding.path else finding.code

@@ -1,20 +1,23 @@
 """`explain`: replay a log once, note what each record did to a stream, and tell that story."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
 from toolwire.envelopes import CallEnvelope, EndEnvelope
 from toolwire.outputs import Emitted
+from toolwire.schemas import Toolbox
+from toolwire.settings import Settings
 from toolwire.stream import Stream
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import Diagnostic, Fault, shorten
 from toolwire_codecs.json.arguments import join_pieces
 from toolwire_codecs.json.values import encode
-from toolwire_workers.engine_options import Setup
+from toolwire_workers.cli.options import options_of
+from toolwire_workers.engine_options import EngineOptions, Setup
 from toolwire_workers.files.records import Problem
-from toolwire_workers.replay import replay_files
+from toolwire_workers.replay import Result
 
 _EXAMPLES = 5
 _LONGEST_TEXT = 400
@@ -37,6 +40,7 @@ class Story:
     def __init__(self, stream: Stream, full: bool) -> None:
         self.stream = stream
         self.calls: list[CallEnvelope] = []
+        self.encoded: dict[tuple[int, int], bytes] = {}  # by choice and index
         self.end: EndEnvelope | None = None
         self._full = full
         self._steps: list[tuple[int, Step]] = []
@@ -177,18 +181,19 @@ class Search:
         self._stories: dict[tuple[str, int], Story] = {}
         self._seen: dict[str, None] = {}
 
-    def run(self, path: str, setup: Setup, max_record_bytes: int) -> Iterator[Story | Problem]:
-        for results in replay_files([path], setup, max_record_bytes, watch=self.watch):
+    def run(self, batches: Iterable[list[Result]]) -> Iterator[Story | Problem]:
+        """`batches` come from a replay that was given `watch`."""
+        for results in batches:
             for result in results:
                 if isinstance(result, Problem):
                     yield result
                 elif isinstance(result, Emitted) and (story := self._conclude(result)):
                     yield story
 
-    def disappointment(self) -> str:
+    def disappointment(self, source: str) -> str:
         noun, wanted = ("stream", self._stream) if self._call is None else ("call", self._call)
         others = f"; the first {noun}s there: {', '.join(self._seen)}" if self._seen else ""
-        return f"the log has no {noun} {wanted!r}{others}"
+        return f"the {source} has no {noun} {wanted!r}{others}"
 
     def watch(self, stream: Stream) -> Callable[[], None] | None:
         if self._stream not in (None, stream.name):
@@ -203,6 +208,7 @@ class Search:
             self._remember(envelope.stream if self._call is None else envelope.call.id)
             if key in self._stories:
                 self._stories[key].calls.append(envelope)
+                self._stories[key].encoded[envelope.choice, envelope.index] = emitted.encoded
             return None
         if self._call is None:
             self._remember(envelope.stream)
@@ -215,22 +221,25 @@ class Search:
             self._seen[name[:100]] = None
 
 
-def narrate(story: Story, full: bool) -> Iterator[str]:
+def narrate(story: Story, full: bool, *, on_topic: bool = False) -> Iterator[str]:
     """The lines are not yet safe for a terminal."""
+    unit, shift = ("offset", 1) if on_topic else ("line", 0)
     limit = 1 << 62 if full else _LONGEST_TEXT
     stream, end = story.stream, story.end
     facts = [
         stream.dialect.name if stream.dialect else "no known dialect",
         shorten(stream.response.model or "", 100),
-        f"lines {stream.first_offset} to {stream.last_offset}",
+        f"{unit}s {stream.first_offset - shift} to {stream.last_offset - shift}",
         "numbered" if stream.sequenced else "not numbered, so a loss would not show",
     ]
     yield f"stream {stream.name}: {', '.join(filter(None, facts))}"
     yield ""
-    yield from _steps(list(story.steps()), limit)
+    yield from _steps(
+        list(story.steps()), limit, lambda line: f"{unit} {line - shift}" if line else "at end"
+    )
     for envelope in story.calls:
         yield ""
-        yield from _verdict(envelope, limit)
+        yield from verdict_of(envelope, limit)
     if end:
         yield ""
         reason = f" ({end.reason})" if end.reason else ""
@@ -238,24 +247,53 @@ def narrate(story: Story, full: bool) -> Iterator[str]:
         yield from (f"  {_finding(diagnostic)}" for diagnostic in end.diagnostics)
 
 
-def _steps(steps: list[Step | int], limit: int) -> Iterator[str]:
+def grounds(story: Story, options: EngineOptions, setup: Setup) -> Iterator[str]:
+    """The tools and the settings that the verdicts rest on."""
+    tools = story.stream.options.tools
+    if tools is not setup.tools:
+        source = "the stream's own" + (f", in place of {options.tools}" if options.tools else "")
+    elif options.tools:
+        source = options.tools
+    else:
+        source = "none were declared, in the stream or with --tools"
+    if isinstance(tools, Toolbox) and tools.names:
+        source += f" ({_listed(tools.names)})"
+    yield f"tools: {source}"
+    if overrides := setup.loader.overrides:
+        yield f"overridden by: {setup.override_tools} ({_listed(overrides)})"
+    if options.catalog:
+        yield f"catalog: {options.catalog}"
+    changed = [
+        f"{given.name}={given.default_text}"
+        for given, usual in zip(
+            options_of(Settings, setup.settings), options_of(Settings), strict=True
+        )
+        if given.default != usual.default
+    ]
+    yield "settings: " + "; ".join([*changed, "otherwise " * bool(changed) + "the defaults"])
+
+
+def _listed(names: Iterable[str]) -> str:
+    return shorten(", ".join(names), _LONGEST_TEXT)
+
+
+def _steps(steps: list[Step | int], limit: int, place_of: Callable[[int], str]) -> Iterator[str]:
     told = [step for step in steps if isinstance(step, Step)]
-    place_width = max((len(_place(step)) for step in told), default=0)
+    place_width = max((len(place_of(step.line)) for step in told), default=0)
     subject_width = max((len(step.subject) for step in told), default=0)
     for step in steps:
         if isinstance(step, int):
             yield f"  ... {step:,} more fragments (see --full)"
         else:
             quoted = "" if step.quoted is None else f" `{shorten(step.quoted, limit)}`"
-            place, subject = _place(step).ljust(place_width), step.subject.ljust(subject_width)
+            place, subject = (
+                place_of(step.line).ljust(place_width),
+                step.subject.ljust(subject_width),
+            )
             yield f"  {place}  {subject}  {step.happened}{quoted}"
 
 
-def _place(step: Step) -> str:
-    return f"line {step.line}" if step.line else "at end"
-
-
-def _verdict(envelope: CallEnvelope, limit: int) -> Iterator[str]:
+def verdict_of(envelope: CallEnvelope, limit: int = _LONGEST_TEXT) -> Iterator[str]:
     call = envelope.call
     name = shorten(call.name, limit) or "(no name)"
     yield f"{call_label(envelope.choice, envelope.index)}, {name}: {envelope.status}"

@@ -47,6 +47,7 @@ class Option(Struct, frozen=True, kw_only=True):
     flag: str
     metavar: str
     positional: bool
+    alternative: str  # flags that may stand in the place of a positional
     secret: bool
     flag_only: bool
 
@@ -151,6 +152,7 @@ def _option(group: type[Struct], name: str, annotation: Any, default: Any) -> Op
         flag=flag,
         metavar=extra.get("metavar", "N" if is_number else flag.rpartition("-")[2].upper()),
         positional=extra.get("positional", False),
+        alternative=extra.get("alternative", ""),
         secret=extra.get("secret", False),
         flag_only=extra.get("flag_only", False) or extra.get("positional", False),
     )
@@ -279,9 +281,11 @@ def _unexpected(rest: list[str], options: Sequence[Option]) -> str:
 
 def _parser(command: str, about: str, options: Sequence[Option]) -> _Parser:
     secrets = "".join(f"\n\n{o.variable} (no flag): {o.description}" for o in options if o.secret)
+    forms = [" ".join(["%(prog)s", *filter(None, map(_usage, options)), "[OPTION...]"])]
+    forms += [f"%(prog)s {o.alternative} [OPTION...]" for o in options if o.alternative]
     parser = _Parser(
         prog=f"toolwire {command}",
-        usage=" ".join(["%(prog)s", *filter(None, map(_usage, options)), "[OPTION...]"]),
+        usage="\n       ".join(forms),
         description=about.strip(),
         epilog=_SOURCES + secrets,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -297,7 +301,7 @@ def _parser(command: str, about: str, options: Sequence[Option]) -> _Parser:
 def _usage(option: Option) -> str:
     if option.positional:
         words = option.metavar + ("..." if option.repeatable else "")
-        return words if option.required else f"[{words}]"
+        return words if option.required or option.alternative else f"[{words}]"
     return f"{option.flag} {option.metavar}" if option.required and not option.secret else ""
 
 

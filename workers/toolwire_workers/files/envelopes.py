@@ -1,11 +1,13 @@
 """toolwire's own output, where it turns up in a log."""
 
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.records import UnreadableError, describe
 from toolwire_workers.files.records import LogItem, LogValue, Published
 
 
@@ -16,7 +18,44 @@ class _Head(Struct, gc=False):
     data: None = None  # a wrapped record may have any other fields beside this one
 
 
+class _Finding(Struct, gc=False):
+    code: str
+    path: str = ""
+
+
+class _Called(Struct, gc=False):
+    name: str
+    id: str = ""
+
+
+class CallSummary(Struct, gc=False):
+    """What can be counted of a call envelope. Its arguments and shapes are passed over."""
+
+    id: str
+    stream: str
+    status: Literal["ok", "rejected"]
+    call: _Called
+    dialect: str | None = None
+    model: str | None = None
+    schema: str | None = None
+    error: _Finding | None = None
+    original: str | None = None
+    diagnostics: list[_Finding] = []
+    meta: Raw = Raw(b"null")
+
+
+class ResultSummary(Struct, gc=False):
+    id: str
+    tool: str
+    outcome: str
+    meta: Raw = Raw(b"null")
+
+
 _HEAD = msgspec.json.Decoder(_Head)
+_SUMMARIES: dict[str, msgspec.json.Decoder[CallSummary | ResultSummary]] = {
+    "call": msgspec.json.Decoder(CallSummary),
+    "result": msgspec.json.Decoder(ResultSummary),
+}
 
 
 def mark_envelopes(items: Iterable[LogItem]) -> Iterator[LogItem]:
@@ -25,7 +64,18 @@ def mark_envelopes(items: Iterable[LogItem]) -> Iterator[LogItem]:
         if isinstance(item, LogValue) and b'"kind"' in item.value:
             try:
                 head = decode_tolerantly(_HEAD, item.value)
-                item = Published(head.v, head.kind, item.value, item.line, item.origin)
+                item = Published(head.v, head.kind, head.stream, item.value, item.line, item.origin)
             except ValueError:
                 pass
         yield item
+
+
+def summarize(envelope: Published) -> CallSummary | ResultSummary | None:
+    """None for any other kind. Raises `UnreadableError`."""
+    if envelope.version > 1:
+        raise UnreadableError(f"the envelope is of format {envelope.version}; upgrade toolwire")
+    decoder = _SUMMARIES.get(envelope.kind)
+    try:
+        return decoder.decode(envelope.value) if decoder else None
+    except (ValueError, RecursionError) as error:
+        raise UnreadableError(f"the envelope is malformed: {describe(error)}") from None

@@ -117,14 +117,14 @@ def _recorded(value: bytes, line: int) -> LogValue | Unreadable:
     dump = _decode_recorded(value)
     headers = [(name, _as_bytes(content)) for name, content in dump.headers]
     origin = KafkaOrigin(dump.topic, dump.partition, dump.timestamp, _as_bytes(dump.key), headers)
-    return _labelled(_as_bytes(dump.value) or b"", line, origin)
+    return labelled_value(_as_bytes(dump.value) or b"", line, origin)
 
 
 def _kcat(value: bytes, line: int) -> LogValue | Unreadable:
     dump = decode_tolerantly(_KCAT, value)
     time = dump.ts if dump.ts and dump.ts > 0 else None
     origin = KafkaOrigin(dump.topic, dump.partition, time, text_of(dump.key), _kcat_headers(dump))
-    return _labelled(text_of(dump.payload) or b"", line, origin)
+    return labelled_value(text_of(dump.payload) or b"", line, origin)
 
 
 def _kcat_headers(dump: _Kcat) -> list[Header]:
@@ -139,7 +139,7 @@ def _kcat_headers(dump: _Kcat) -> list[Header]:
     return list(zip(names, texts[1::2], strict=True))
 
 
-def _labelled(value: bytes, line: int, origin: KafkaOrigin) -> LogValue | Unreadable:
+def labelled_value(value: bytes, line: int, origin: KafkaOrigin) -> LogValue | Unreadable:
     """Name and number the record as a worker would."""
     try:
         stream, seq = labels_of(origin.key, origin.headers)

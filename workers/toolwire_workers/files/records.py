@@ -36,6 +36,7 @@ class Published(Struct):
 
     version: int
     kind: str
+    stream: str
     value: bytes
     line: int
     origin: KafkaOrigin | None

@@ -65,6 +65,15 @@ class KafkaOptions(Struct, frozen=True, kw_only=True):
         return f"KafkaOptions(bootstrap_servers={self.bootstrap_servers!r}, ...)"
 
 
+# The default of a command that reads files unless it is given a cluster.
+NO_CLUSTER = KafkaOptions(bootstrap_servers="")
+FILE_OR_TOPIC = {
+    "positional": True,
+    "metavar": "FILE",
+    "alternative": "--bootstrap-servers HOST:PORT --topic TOPIC",
+}
+
+
 def client_arguments(options: KafkaOptions) -> dict[str, Any]:
     """Keyword arguments for any aiokafka client. Raises `UsageError`.
 

@@ -6,7 +6,7 @@ count. Prints one JSON line for each call that differs when piped, and text on a
 
 examples:
   toolwire replay monday.jsonl --tools tools.json > old.jsonl
-  toolwire replay monday.jsonl --tools stricter.json > new.jsonl
+  toolwire replay monday.jsonl --tools tools.json --override-tools new.json > new.jsonl
   toolwire diff old.jsonl new.jsonl
 """
 

@@ -16,9 +16,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from toolwire_workers.cli.commands import rare_garbage_collection
-from toolwire_workers.engine_options import EngineOptions, RecordBytes, load_setup
+from toolwire_workers.engine_options import EngineOptions, OverrideTools, RecordBytes, load_setup
 from toolwire_workers.errors import UsageError
 from toolwire_workers.files.records import MAX_RECORD_BYTES, Problem
+from toolwire_workers.terminal import warn
 
 
 class Options(Struct, kw_only=True):
@@ -38,6 +39,7 @@ class Options(Struct, kw_only=True):
     progress: Annotated[
         bool, Meta(description="also tell when a call starts and when each argument is complete")
     ] = False
+    override_tools: OverrideTools = None
     engine: EngineOptions = EngineOptions()
     max_record_bytes: RecordBytes = MAX_RECORD_BYTES
 
@@ -50,7 +52,7 @@ def run(options: Options) -> int:
     if not options.files and sys.stdin is not None and sys.stdin.isatty():
         raise UsageError("name a log file, or pipe one in (see toolwire replay --help)")
     paths = options.files or ("-",)
-    setup = load_setup(options.engine)
+    setup = load_setup(options.engine, options.override_tools, warn)
     as_table = options.format == "table" or (options.format == "auto" and sys.stdout.isatty())
     watch = watch_progress if options.progress else None
     failed = False

@@ -24,12 +24,15 @@ class Options(Struct, kw_only=True):
 
 
 def run(options: Options) -> int:
+    import logging
+
     import anyio
 
     from toolwire_workers.monitoring import start_logging
     from toolwire_workers.worker.service import Worker
 
-    worker = Worker(options.kafka, options.worker, load_setup(options.engine))
+    setup = load_setup(options.engine, on_replaced=logging.getLogger("toolwire").warning)
+    worker = Worker(options.kafka, options.worker, setup)
     start_logging(options.worker.log_level)
     with rare_garbage_collection():
         anyio.run(worker.run)

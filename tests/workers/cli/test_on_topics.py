@@ -1,0 +1,94 @@
+"""An operator's questions, put to the topics of a real worker."""
+
+import asyncio
+import json
+import time
+
+import pytest
+from aiokafka import AIOKafkaProducer
+
+from devtools.cluster import create_topics, read_committed
+from devtools.workers import WorkerProcess
+from tests.support.command_line import toolwire
+from tests.support.kafka_flows import on_topic
+from tests.support.saved_logs import TOOLS, chat_events, compact
+from toolwire_workers import Publisher
+
+pytestmark = pytest.mark.xdist_group("on topics")
+
+CONFIGURED = ("--tools", "examples/tools.json")
+ODD_NAME = '[red]x\x1b[2J"}\n# HELP\u202e'
+
+
+@pytest.fixture(scope="module")
+def served(kafka):
+    """Topics, and the worker that has been through them."""
+    topics = asyncio.run(create_topics(kafka, partitions=2))
+    toolwire("publish", "examples/gateway.jsonl", *on_topic(kafka, topics.input))
+    odd = [{**event, "model": ODD_NAME} for event in chat_events('{"cents":7}')]
+    with Publisher(kafka, topics.input) as publisher:
+        for events in (chat_events('{"cents":"5"}'), odd):
+            list(publisher.wrap(events, tools=TOOLS))
+        stream = publisher.open()
+        for event in chat_events('{"cents":9}'):
+            stream.send(event)
+        stream.end()
+    ends = toolwire("replay", "examples/gateway.jsonl").out.count('"kind":"end"') + 3
+    with WorkerProcess(kafka, topics, *CONFIGURED) as worker:
+        worker.wait_ready()
+        asyncio.run(read_committed(kafka, topics.output, 2 * ends))
+        yield topics, worker, stream.id
+
+
+def test_a_schema_change_shows_in_diff_on_a_publisher_s_traffic(kafka, served, tmp_path):
+    topics, worker, _ = served
+    log = toolwire("record", *on_topic(kafka, topics.input)).out
+    (tmp_path / "old").write_text(toolwire("record", *on_topic(kafka, topics.output)).out)
+    stricter = json.loads(compact(TOOLS))
+    stricter[0]["function"]["parameters"]["required"] = ["account"]
+    (tmp_path / "new").write_text(compact(stricter))
+    new = toolwire("replay", *CONFIGURED, "--override-tools", tmp_path / "new", stdin=log)
+    changes = toolwire("diff", tmp_path / "old", "-", stdin=new.out).envelopes
+    assert [(c["tool"], c["new"]["status"]) for c in changes] == [("pay", "rejected")] * 2
+    assert worker.log.count("a stream's own tools replace --tools") == 1
+
+
+def test_explain_warns_when_the_worker_s_tools_are_forgotten(kafka, served):
+    topics, _, stream = served
+    both = (*on_topic(kafka, topics.input), "--output-topic", topics.output)
+    forgotten = toolwire("explain", *both, "--stream", stream)
+    assert (forgotten.status, "call 0, pay: ok" in forgotten.out) == (0, True)
+    assert "published as rejected (unknown_tool), and here it is ok" in forgotten.err
+    told = toolwire("explain", *both, "--stream", stream, *CONFIGURED)
+    assert (told.err, told.out.endswith("published: the same verdict\n")) == ("", True)
+
+
+def test_explain_finds_a_call_from_either_topic(kafka, served):
+    topics = served[0]
+    asked = ("--call", "toolu_02", *CONFIGURED)
+    by_output, by_input = (
+        toolwire("explain", *on_topic(kafka, topic), *asked).out.splitlines()
+        for topic in (topics.output, topics.input)
+    )
+    assert by_output[:-1] == by_input[:-1]
+    assert by_output[-1] == "published: the same verdict"
+    assert by_input[-1].startswith("published: not compared")
+    records = asyncio.run(read_committed(kafka, topics.input))
+    own = [record.offset for record in records if record.key == b"req-2"]
+    assert f"offsets {own[0]} to {own[-1]}," in by_input[0]
+    missing = toolwire("explain", *on_topic(kafka, topics.output), "--call", "nobody")
+    assert (missing.status, "the topic has no call 'nobody'" in missing.err) == (1, True)
+
+
+def test_explain_times_a_stream_out_as_a_worker_does(kafka):
+    async def abandon():
+        topics = await create_topics(kafka)
+        async with AIOKafkaProducer(bootstrap_servers=kafka) as producer:
+            for event in chat_events('{"cents":9}')[:-1]:
+                value, then = compact(event).encode(), int(time.time() - 3600) * 1000
+                await producer.send_and_wait(topics.input, value, b"s", timestamp_ms=then)
+        return on_topic(kafka, topics.input)
+
+    where = asyncio.run(abandon())
+    assert "voided" in toolwire("explain", *where, "--stream", "s").out
+    assert toolwire("explain", *where, "--stream", "s", "--since", "5m").status == 1
