@@ -1,17 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+# The LiteLLM proxy pins other versions of the SDKs, and so has an environment of its own.
+PROXY := .cache/litellm
+PROXY_PINS := tests/litellm_proxy/requirements.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Without cached bytecode, every test process compiles the SDKs anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-upgrade test-k8s broker chaos fuzz bench pins
+.PHONY: demo test lint test-upgrade test-litellm test-k8s broker chaos fuzz bench pins
 
 demo: .venv/.base ## Run a broker and a worker, publish an example log, show the envelopes
 	$(BIN)/python -m devtools.demo
 
 test: lint ## Lint, types, the import rule and all tests
-	$(BIN)/pytest -m "not k8s and not upgrade" --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest -m "not k8s and not upgrade and not litellm_proxy" --numprocesses 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -21,6 +24,9 @@ lint: .venv/.dev
 
 test-upgrade: .venv/.dev ## Replace a worker of the last release by this one, with streams open
 	$(BIN)/pytest -m upgrade tests/compatibility
+
+test-litellm: .venv/.dev $(PROXY)/.installed ## Run the hook in the real LiteLLM proxy
+	$(BIN)/pytest -m litellm_proxy tests/litellm_proxy
 
 test-k8s: .venv/.dev ## Check deploy/ and k8s/ against a real API server and broker
 	$(BIN)/pytest -m k8s tests/k8s
@@ -37,13 +43,20 @@ fuzz: .venv/.dev .venv/.fuzz ## Coverage-guided fuzzing
 bench: .venv/.bench ## Measure speed and memory beside the targets and the peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
-pins: $(BIN)/uv ## Rewrite constraints.txt; add ARGS=--upgrade for newer versions
+pins: $(BIN)/uv ## Rewrite the pinned versions; add ARGS=--upgrade for newer versions
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml --group dev --group bench --group fuzz --output-file constraints.txt $(ARGS)
+	echo 'litellm[proxy]==1.108.22' | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
+		--no-header --no-annotate - pyproject.toml --output-file $(PROXY_PINS) $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv==0.13.15
+
+$(PROXY)/.installed: $(PROXY_PINS) | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(PROXY)
+	$(BIN)/uv pip install --quiet --python $(PROXY)/bin/python --requirement $(PROXY_PINS)
+	@touch $@
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable .

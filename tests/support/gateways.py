@@ -16,8 +16,8 @@ def closed_port():
 
 
 @contextmanager
-def running_worker(address, *flags):
-    topics = asyncio.run(create_topics(address, partitions=2))
+def running_worker(address, *flags, partitions=2):
+    topics = asyncio.run(create_topics(address, partitions=partitions))
     with WorkerProcess(address, topics, "--settle-seconds", "0.1", *flags) as worker:
         worker.wait_ready()
         yield topics

@@ -56,7 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
     """HTTP/1.0, where a body ends with its connection, so a client cannot tell that it was cut."""
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        request = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         path = self.path.partition("?")[0]
         reply = self.server.answer(request)
         if reply.body:
@@ -75,6 +75,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._send("application/x-ndjson", (f"{text}\n".encode() for text in texts))
         else:
             self._send("text/event-stream", sse(texts))
+
+    def do_GET(self):
+        self.do_POST()
 
     def _send(self, content_type, chunks):
         self.send_response(200)

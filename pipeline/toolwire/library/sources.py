@@ -20,6 +20,7 @@ from typing import Any
 from weakref import ref
 
 from toolwire.library.objects import is_object
+from toolwire_codecs.finish_reasons import Outcome, outcome_of, plain_reason
 from toolwire_codecs.records import UnreadableError
 
 Sink = Callable[[Any], object]
@@ -219,7 +220,7 @@ async def _async_copied(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
 
 
 class FinishCheck:
-    """When a provider drops in mid-call, some versions of LiteLLM add a finish reason of their own.
+    """LiteLLM ends a dropped stream with a clean finish reason, and turns some errors into one.
 
     Believing it would turn arguments that never began into `{}`. `note` each item of any source,
     and ask `is_invented` once that is exhausted. LiteLLM is not imported.
@@ -227,11 +228,13 @@ class FinishCheck:
 
     def __init__(self) -> None:
         self._has_text: dict[tuple[str, str], bool] = {}  # by the index of choice and call
+        self._passed_on: object = None  # the last finish reason among the items
 
     def note(self, item: Any) -> None:
         if type(item).__name__ != "ModelResponseStream":
             return
         for choice in _choices([item]):
+            self._passed_on = getattr(choice, "finish_reason", None) or self._passed_on
             for call in _calls(choice):
                 place = str(getattr(choice, "index", 0)), str(getattr(call, "index", 0))
                 text = getattr(getattr(call, "function", None), "arguments", None)
@@ -240,16 +243,21 @@ class FinishCheck:
     def is_invented(self, source: Any) -> bool:
         if not self._has_text:
             return False
+        lacks_text = not all(self._has_text.values())
         # LiteLLM's own record holds only a finish reason that really came.
-        recorded = _choices(getattr(source, "chunks", None) or ())
-        if (
+        if reason := (
             getattr(source, "received_finish_reason", None)
             or getattr(source, "intermittent_finish_reason", None)
-            or any(getattr(choice, "finish_reason", None) for choice in recorded)
         ):
+            real = outcome_of(plain_reason(reason))
+            if real is Outcome.CLEAN or outcome_of(plain_reason(self._passed_on)) > Outcome.UNKNOWN:
+                return False
+            return real >= Outcome.FILTERED or lacks_text
+        recorded = _choices(getattr(source, "chunks", None) or ())
+        if any(getattr(choice, "finish_reason", None) for choice in recorded):
             return False
         # A router or a callback may hide that record. Then a call with no JSON text is in doubt.
-        return any(map(_calls, recorded)) or not all(self._has_text.values())
+        return any(map(_calls, recorded)) or lacks_text
 
 
 def _choices(chunks: Iterable[Any]) -> list[Any]:

@@ -7,7 +7,8 @@ import pytest
 
 import toolwire
 from tests.support.gateways import envelopes_of
-from tests.support.provider_replies import Reply
+from tests.support.provider_replies import Reply, chat_events
+from tests.support.providers import sse
 
 pytestmark = pytest.mark.xdist_group("gateway")
 
@@ -114,6 +115,27 @@ async def test_parse_believes_only_a_real_finish_reason(
     envelopes = toolwire.parse(inventive[way]())
     call, end = [e async for e in envelopes] if way == "async" else envelopes
     assert (call.status, end.finish) == (verdict, "complete" if keep is None else "aborted")
+
+
+@pytest.mark.parametrize("way", ["sync", "async"])
+@pytest.mark.parametrize(
+    ("reason", "arguments", "verdict"),
+    [
+        ("network_error", '{"a":1}', "rejected"),
+        ("model_context_window_exceeded", "", "rejected"),
+        ("model_context_window_exceeded", '{"a":1}', "ok"),
+        ("eos", "", "ok"),
+    ],
+)
+async def test_parse_sees_a_reason_that_became_stop(
+    reason, arguments, verdict, way, provider, inventive
+):
+    events = list(chat_events(Reply([("f", arguments)])))
+    events[-2] = events[-2].replace("tool_calls", reason)
+    provider.script.append(Reply(body=("text/event-stream", list(sse(events)))))
+    envelopes = toolwire.parse(inventive[way]())
+    call, _ = [e async for e in envelopes] if way == "async" else envelopes
+    assert call.status == verdict
 
 
 @pytest.mark.parametrize("way", ["sync", "async"])
