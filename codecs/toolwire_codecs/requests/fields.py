@@ -157,6 +157,11 @@ def members(raw: Raw) -> dict[str, Raw]:
     return {} if raw is NOTHING else _decode_object(raw)
 
 
+def without(raw: Raw, *keys: str) -> Raw:
+    left = {key: value for key, value in members(raw).items() if key not in keys}
+    return Raw(encode(left)) if left else NOTHING
+
+
 def attach(shape: Shape, rest: Raw) -> Shape:
     """Put back into `shape` what a reader left over."""
     for key, raw in members(rest).items():

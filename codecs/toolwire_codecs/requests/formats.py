@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from msgspec import Raw, Struct
 
@@ -42,6 +42,18 @@ class Setting(Struct, frozen=True):
     written: bool = True
 
 
+class ServerStep(NamedTuple):
+    """The call of a tool that the provider runs itself, or that call's result."""
+
+    call_id: str
+    is_result: bool
+
+
+class MediaLimit(NamedTuple):
+    per_message: float
+    size: float  # of each, in bytes
+
+
 class Rules(Struct, frozen=True, kw_only=True):
     """What a provider demands of a conversation, for one model."""
 
@@ -52,9 +64,17 @@ class Rules(Struct, frozen=True, kw_only=True):
     # Where blank text is refused: whether the provider wants its own back, in this turn.
     own_blank_text: Callable[[Text, Turn], bool] = lambda text, turn: False
     signed_reasoning: bool = False
+    checks_media_types: bool = False  # against the bytes, even in its own requests
+    own_media_from_any_role: bool = True
+    names_documents: bool = True
+    documents_need_text: bool = False  # in the same message
+    media_limits: Mapping[str, MediaLimit] = {}  # by kind
+    cache_mark: str | None = None  # the field, or the kind of block, of which it takes only a few
+    most_cache_marks: int = 4
 
     # Results
     media_in_results: bool = False
+    media_in_errors: bool = True
     error_flag: bool = False
     empty_results: bool = True
     blank_text_in_results: bool = True
@@ -80,10 +100,21 @@ class Rules(Struct, frozen=True, kw_only=True):
     alternates: bool = False
     # Whether a user's words may follow a result without an assistant turn between them.
     user_after_result: bool = True
+    own_user_after_result: bool = False  # whether they may all the same, in its own request
     ends_in_reasoning: bool = True  # whether an assistant's turns may
+    # Why it refuses a request that ends on this turn of the assistant, if it does.
+    prefill_fault: Callable[[Turn], str | None] = lambda turn: None
+    server_step: Callable[[Native], ServerStep | None] = lambda native: None
+    # Mends what is wrong in the provider's own fields. Gives each turn, or None to leave it out.
+    mend_turns: Callable[[Transcript, Report], Iterable[Turn | None]] = lambda given, _: given.turns
+
+    # Settings, by their names in `RequestFormat.settings`
+    exclusive_settings: tuple[str, ...] = ()  # it gets only the first of these that is given
 
     # Tools
     needs_schema: bool = False
+    # Whose schemas need `properties` at their root, even if there are none.
+    needs_properties: Literal["none", "foreign", "all"] = "none"
     root_branches: bool = False  # whether a schema's root may have `$ref`, `anyOf` and the like
     refused_at_root: tuple[str, ...] = ()
     # Changes one schema object in place, and says how. It is told if that is the root, and if the
@@ -124,6 +155,8 @@ class Habits(Struct, frozen=True):
     naming_tools: tuple[str, ...] = ()  # settings that may hold the names of tools
     # Members that say only what goes without saying, so that leaving them out loses nothing.
     implied: tuple[bytes, ...] = ()
+    failures: tuple[bytes, ...] = ()  # members of a result that say its call failed
+    no_prefill: tuple[re.Pattern[str], ...] = ()  # models that want the user to speak last
     switches: tuple[str, ...] = ()  # fields that turn something on even when they are empty
     undivided: tuple[str, ...] = ()  # objects that a diagnostic names as one field
     signed_ids: tuple[SignedIds, ...] = ()

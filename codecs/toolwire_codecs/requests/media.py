@@ -27,6 +27,14 @@ DOCUMENT_TYPES = {
 MEDIA_TYPES = IMAGE_TYPES | AUDIO_TYPES | VIDEO_TYPES | DOCUMENT_TYPES
 EXTENSIONS = {media_type: extension for extension, media_type in MEDIA_TYPES.items()}
 
+_UNSTATED = (None, "application/octet-stream")
+_MAGIC = {
+    "image/png": re.compile(rb"\x89PNG\r\n"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
+    PDF: re.compile(rb"%PDF-"),
+}
 _DATA_URL = re.compile(r"data:([^;,]+);base64,")
 
 
@@ -59,6 +67,17 @@ def type_of(media: Media) -> str | None:
     """The stated media type, or the one that the URL's extension suggests."""
     extension = (media.url or "").partition("?")[0].rpartition(".")[2].lower()
     return media.media_type or MEDIA_TYPES.get("jpeg" if extension == "jpg" else extension)
+
+
+def true_type(media: Media) -> str | None:
+    """The type that the first bytes show, of what is said to be an image or a PDF, or untyped."""
+    if media.kind != "image" and media.media_type not in (*_UNSTATED, PDF):
+        return None
+    try:
+        head = base64.b64decode(standard_base64((media.data or "")[:16]))
+    except ValueError:
+        return None
+    return next((name for name, magic in _MAGIC.items() if magic.match(head)), None)
 
 
 def standard_base64(data: str) -> str:

@@ -1,4 +1,4 @@
-"""The canonical transcript, format version 2, which adds `Result.envelope` to version 1.
+"""The canonical transcript, format version 2, which adds `Result.envelope` and `Turn.model`.
 
 Every entry names the dialect that it came from, its `origin`. Its `extra` is a JSON object of
 the fields that only that provider understands: cache marks, item ids, thought signatures.
@@ -168,7 +168,7 @@ Part: TypeAlias = Text | Media | Reasoning | Native | Call | Result
 class Turn(Entry, frozen=True):
     """One message. `listed` says that its content was an array and not a string.
 
-    A turn that was made from envelopes has their `stream` and `choice`.
+    A turn that was made from envelopes has their `stream`, `choice` and `model`.
     """
 
     role: Role
@@ -176,6 +176,7 @@ class Turn(Entry, frozen=True):
     listed: bool = False
     stream: str | None = None
     choice: int = 0
+    model: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,6 +5,7 @@ results, fits its `turns` and `settings`, and hands it to the target's writer. N
 provider: each asks the target's `Rules`, which it finds in the `context`.
 """
 
+from toolwire.history.definitions import replace_tools
 from toolwire.history.projection import Projection, project
 from toolwire.history.transcripts import (
     append_call,
@@ -52,4 +53,5 @@ __all__ = [
     "encode_transcript",
     "project",
     "read_transcript",
+    "replace_tools",
 ]

@@ -47,7 +47,8 @@ class Context:
         if entry.extra is NOTHING or self.owns(entry):
             return entry
         if names := meaningful_fields(entry.extra):
-            message = f"left out, as only {entry.origin} takes it: {', '.join(names)}"
+            cause = f"only {entry.origin} takes it" if entry.origin else "its provider is unknown"
+            message = f"left out, as {cause}: {', '.join(names)}"
             self.report("field_dropped", path, message)
         return structs.replace(entry, extra=NOTHING)
 

@@ -6,7 +6,9 @@ from typing import Any
 from msgspec import Struct, structs
 
 from toolwire.history.context import HABITS, Context, Placed
+from toolwire.history.limits import check_ending, check_media, limit_cache_marks
 from toolwire.history.pairing import Pairing
+from toolwire.history.server_calls import drop_unpaired
 from toolwire.history.settings import fit_settings
 from toolwire.history.tools import ToolNames, fit_tools, qualify_shared_names
 from toolwire.history.turns import fit_turn, lift_system, order_turns
@@ -73,6 +75,10 @@ def project(
         fitted = _fit_turns(transcript, context, pairing)
         settings = names.renamed(transcript.extra, *HABITS.naming_tools)
         fitted = structs.replace(fitted, tools=tools, tool_choice=choice, extra=settings)
+        fitted = limit_cache_marks(fitted, context)
+        check_media(fitted.turns, context)
+        if not count:
+            check_ending(fitted.turns, context)
         body = write(
             FittedRequest(
                 transcript=fitted,
@@ -95,7 +101,9 @@ def _fit_turns(transcript: Transcript, context: Context, pairing: Pairing) -> Tr
     system = transcript.system
     if system is not None:
         system = next((turn for _, turn in fit_turn(Placed("/system", system), context)), None)
-    placed = [Placed(f"/turns/{index}", turn) for index, turn in enumerate(transcript.turns)]
+    mended = enumerate(context.rules.mend_turns(transcript, context.report))
+    placed = [Placed(f"/turns/{index}", turn) for index, turn in mended if turn]
+    placed = list(drop_unpaired(placed, context))
     fitted = [each for turn in pairing.pair(placed) for each in fit_turn(turn, context)]
     system, remaining = lift_system(system, fitted, context)
     turns = tuple(order_turns(remaining, context))

@@ -26,6 +26,7 @@ def fit_settings(
     """The settings of a transcript whose turns and tools fit the target already."""
     target, given = REQUEST_FORMATS[context.target], Fields(transcript.extra)
     built: Shape = {}
+    _drop_excluded(given, transcript.origin, context)
     if context.owns(transcript):
         _drop_thinking(given, target, transcript.turns, context)
     else:
@@ -46,6 +47,22 @@ def fit_settings(
             context.report("setting_dropped", f"/settings/{name}", message)
         settings = {key: value for key, value in settings.items() if key in target.counted}
     return Raw(encode(settings))
+
+
+def _drop_excluded(given: Fields, origin: str, context: Context) -> None:
+    """Of the settings that the model does not take together, keep the first that it would get."""
+    if not context.rules.exclusive_settings:
+        return
+    values = dict(_common(Fields(given.raw), origin))
+    names = [name for name in context.rules.exclusive_settings if name in values]
+    if origin != context.home:
+        settings = REQUEST_FORMATS[context.target].settings
+        names = [n for n in names if settings[n].written and _in_bounds(values[n], settings[n])]
+    for name in names[1:]:
+        for path in REQUEST_FORMATS[origin].settings[name].paths:
+            _take(given, path)
+        message = f"{name} is left out: {context.model} does not take it with {names[0]}"
+        context.report("setting_dropped", f"/settings/{name}", message)
 
 
 def _common(given: Fields, origin: str) -> Iterator[tuple[str, Raw]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from itertools import count
 from typing import Any
@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Raw, structs
 
 from toolwire.history.context import HABITS, Context
+from toolwire.history.old_schemas import update_schema
 from toolwire.schemas import (
     MARKER,
     MAX_SCHEMA_DEPTH,
@@ -19,7 +20,7 @@ from toolwire.schemas import (
     read_schema,
     ref_resolver,
 )
-from toolwire.schemas.keywords import subschemas
+from toolwire.schemas.keywords import schema_objects, subschemas
 from toolwire_codecs.findings import Fault
 from toolwire_codecs.json.values import decode, encode, same_value
 from toolwire_codecs.requests.fields import NOTHING, Fields, HistoryError, members
@@ -119,28 +120,39 @@ def fit_tools(
 ) -> tuple[tuple[Tool | Native, ...], ToolChoice | None]:
     tools: list[Tool | Native] = []
     seen: set[tuple[str, bytes]] = set()
+
+    def is_first(name: str, namespace: Raw, path: str) -> bool:
+        if (key := (name, bytes(namespace))) in seen:
+            context.report("tool_dropped", path, f"a second tool named {name} is left out")
+            return False
+        seen.add(key)
+        return True
+
     strict_tools = 0
     for index, tool in enumerate(transcript.tools):
         path = f"/tools/{index}"
         if isinstance(tool, Native):
-            if context.owns(tool):
-                tools.append(tool)
-            else:
+            if not context.owns(tool):
                 message = f"{tool.kind} is left out, as only {tool.origin} knows it"
                 context.report("tool_dropped", path, message)
+            elif not (name := _native_name(tool)) or is_first(name, NOTHING, path):
+                tools.append(tool)
             continue
         if tool.namespace != NOTHING and not context.owns(tool):
             context.report("field_dropped", path, f"{tool.name} is taken out of its namespace")
             tool = structs.replace(tool, namespace=NOTHING)
-        if (key := (tool.name, bytes(tool.namespace))) in seen:
-            context.report("tool_dropped", path, f"a second tool named {tool.name} is left out")
+        if not is_first(tool.name, tool.namespace, path):
             continue
-        seen.add(key)
         tool = _fit_schema(context.without_foreign_fields(tool, path), path, context, catalog)
         tool = _fit_strict(tool, strict_tools, path, context)
         strict_tools += tool.strict is True
         tools.append(structs.replace(tool, name=names.assign(tool.name, path)))
     return tuple(tools), _fit_choice(transcript, tools, context, names)
+
+
+def _native_name(tool: Native) -> str | None:
+    fields = Fields(tool.extra)
+    return (fields.child(tool.kind) if fields.kind(tool.kind) == "{" else fields).peek("name")
 
 
 def _fit_schema(tool: Tool, path: str, context: Context, catalog: Mapping[str, Any] | None) -> Tool:
@@ -162,7 +174,7 @@ def _fit_schema(tool: Tool, path: str, context: Context, catalog: Mapping[str, A
     schema = decoded.value
     if tool.openapi:
         if own:
-            nodes = list(_nodes(schema)) if isinstance(schema, dict) else [schema]
+            nodes = list(schema_objects(schema)) if isinstance(schema, dict) else [schema]
             misfit = next(filter(None, (check(nodes) for check in HABITS.openapi_misfits)), None)
             if misfit is None:
                 return tool
@@ -174,6 +186,8 @@ def _fit_schema(tool: Tool, path: str, context: Context, catalog: Mapping[str, A
         raise HistoryError(f"{path}: the schema of {tool.name!r:.100}: {error}") from None
     for warning in expansion.warnings:
         context.report(warning.code, f"{path}/schema{warning.path}", warning.message)
+    for change in update_schema(expansion.schema):
+        context.report("schema_updated", f"{path}/schema", f"{tool.name}: {change}")
     schema, changes = _weaken(expansion.schema, context.rules, own=own)
     for change in dict.fromkeys(changes):
         context.report("schema_weakened", f"{path}/schema", f"{tool.name}: {change}")
@@ -244,7 +258,7 @@ def _weaken(schema: Any, rules: Rules, *, own: bool) -> tuple[Shape, list[str]]:
     """The schema, and what was changed. `own` says that it came from the target."""
     changes: list[str] = []
     root = _object_root(schema, rules, changes, own=own)
-    for node in _nodes(root):
+    for node in schema_objects(root):
         for keyword in [key for key in node if key.startswith("x-ag-") and key != MARKER]:
             del node[keyword]
             changes.append("private x-ag- keywords are left out")
@@ -269,11 +283,13 @@ def _object_root(schema: Any, rules: Rules, changes: list[str], *, own: bool) ->
             changes.append(f"{keyword} is left out at its root")
     if schema.get("type") != "object":
         changes.append("its root is given the type object")
+    if rules.needs_properties == "all" or (rules.needs_properties == "foreign" and not own):
+        schema.setdefault("properties", {})
     return {**schema, "type": "object"}
 
 
 def _wrapped(schema: Shape) -> Shape:
-    for node in _nodes(schema):
+    for node in schema_objects(schema):
         ref = node.get("$ref")
         if isinstance(ref, str) and re.match(r"#($|/(?!\$defs/|definitions/))", ref):
             node["$ref"] = "#/properties/_raw" + ref[1:]
@@ -289,7 +305,7 @@ def _flattened(root: Shape) -> Shape:
     if required:
         flat["required"] = sorted(required)
     # What referred into a branch must still find it.
-    for node in _nodes(flat):
+    for node in schema_objects(flat):
         moved = re.match(r"#/(allOf|anyOf|oneOf)/", str(node.get("$ref")))
         if moved and moved[1] in root:
             del node["$ref"]
@@ -329,11 +345,3 @@ class _Branches:
         }
         required = [always for _, always in merged]
         return properties, set.intersection(*required) if required else set()
-
-
-def _nodes(root: Shape) -> Iterator[Shape]:
-    """Every schema object. One may be changed before its members are visited."""
-    pending = [root]
-    while pending:
-        yield (node := pending.pop())
-        pending += subschemas(node)

@@ -9,6 +9,7 @@ from msgspec import UNSET, Raw, Struct, structs
 
 from toolwire.envelopes import CallEnvelope
 from toolwire.history.context import HABITS
+from toolwire.history.definitions import with_stray_schemas
 from toolwire.library.results import read_output
 from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.json.raw import replace_lone_surrogates, without_mark
@@ -60,6 +61,7 @@ def read_transcript(document: bytes | str, source: Source | None = None) -> Tran
             source = source or _detect(request)
             transcript = REQUEST_FORMATS[source].read(request)
             _refuse_another_dialect(transcript, source)
+        transcript = with_stray_schemas(transcript)
     return _noting_surrogate(transcript) if mended else transcript
 
 
@@ -67,7 +69,8 @@ def encode_transcript(transcript: Transcript) -> bytes:
     """The transcript as one line of JSON, for `read_transcript` and `toolwire project`."""
     # The oldest version that can hold it, so that as many releases as possible can read it.
     parts = (part for turn in transcript.turns for part in turn.parts)
-    version = 2 if any(isinstance(part, Result) and part.envelope for part in parts) else 1
+    linked = any(isinstance(part, Result) and part.envelope for part in parts)
+    version = 2 if linked or any(turn.model for turn in transcript.turns) else 1
     with clear_errors():
         return encode({_VERSION_KEY: version, "transcript": transcript})
 
@@ -193,6 +196,7 @@ class _Envelope(Struct):
     status: Literal["ok", "rejected"]
     dialect: str
     call: _EnvelopedCall
+    model: str | None = None
     error: Fault | None = None
     original: str | None = None
 
@@ -325,8 +329,14 @@ def _place(transcript: Transcript, call: Call, envelope: _Envelope) -> Transcrip
         if all(later.role != "assistant" for later in turns[index + 1 :]):
             joined = structs.replace(turn, parts=(*turn.parts, call))
             return structs.replace(transcript, turns=(*turns[:index], joined, *turns[index + 1 :]))
-    stream, choice = envelope.stream, envelope.choice
-    turn = Turn("assistant", (call,), stream=stream, choice=choice, origin=envelope.dialect)
+    turn = Turn(
+        "assistant",
+        (call,),
+        stream=envelope.stream,
+        choice=envelope.choice,
+        model=envelope.model,
+        origin=envelope.dialect,
+    )
     kept = len(turns)
     while kept and turn.extra == NOTHING and _leads_up_to(said := turns[kept - 1], turn):
         parts = (*said.parts, *turn.parts)

@@ -5,11 +5,11 @@ from itertools import groupby, takewhile
 
 from msgspec import Raw, structs
 
-from toolwire.history.context import Context, Placed, meaningful_fields
+from toolwire.history.context import HABITS, Context, Placed, meaningful_fields
 from toolwire.library.results import NO_OUTPUT
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests import media
-from toolwire_codecs.requests.fields import NOTHING, members, opening
+from toolwire_codecs.requests.fields import NOTHING, members, opening, without
 from toolwire_codecs.requests.formats import as_text, calls_in, left_out
 from toolwire_codecs.requests.transcript import (
     Call,
@@ -26,6 +26,7 @@ from toolwire_codecs.requests.transcript import (
 
 _EMPTY_ERROR = "Error: the tool failed without a message."
 _MOVED_MEDIA = "(see the attachment in the next message)"
+_ATTACHED = "(see the attachment)"
 _OPENING = "(The conversation continues.)"
 _BRIDGE = "(The results have arrived.)"
 _SYSTEM_ROLES = ("system", "developer")
@@ -41,11 +42,11 @@ def fit_turn(placed: Placed, context: Context) -> Iterator[Placed]:
     parts = tuple(fitted for part in turn.parts if (fitted := fitter.part(part)))
     turn = context.without_foreign_fields(turn, path)
     if parts or (context.rules.blank_text and context.owns(turn) and not turn.parts):
-        yield Placed(path, structs.replace(turn, parts=parts))
+        yield Placed(path, structs.replace(turn, parts=fitter.captioned(parts)))
     elif not turn.parts:
         context.report("empty_dropped", path, f"an empty {turn.role} message is left out")
     if fitter.moved:
-        yield Placed(path, Turn("user", tuple(fitter.moved)))
+        yield Placed(path, Turn("user", fitter.captioned(tuple(fitter.moved))))
 
 
 class _Fitter:
@@ -67,6 +68,16 @@ class _Fitter:
                 return self._media(part)
             case Native():
                 return self._native(part)
+
+    def captioned(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:
+        """The parts of one message, with a few words if its documents need some."""
+        if not self._context.rules.documents_need_text:
+            return parts
+        documents = any(isinstance(part, Media) and part.kind == "document" for part in parts)
+        if not documents or any(isinstance(part, Text) for part in parts):
+            return parts
+        self._report("text_added", "a document needs text beside it, so a few words are added")
+        return (*parts, Text(_ATTACHED))
 
     def _report(self, code: str, message: str) -> None:
         self._context.report(code, self._path, message)
@@ -105,17 +116,29 @@ class _Fitter:
 
     def _media(self, item: Media) -> Media | Text:
         context = self._context
-        if context.owns(item):
+        rules, own, from_user = context.rules, context.owns(item), self._turn.role == "user"
+        if not own or rules.checks_media_types:
+            item = self._retyped(item)
+        if own and (from_user or rules.own_media_from_any_role):
             return item
-        if self._turn.role == "user" and context.rules.takes_media(item):
+        if from_user and rules.takes_media(item):
+            if item.name and not (item.kind == "document" and rules.names_documents):
+                self._report("file_name_changed", f"the file name {item.name!r} is left out")
             item = context.without_foreign_fields(item, self._path)
             return structs.replace(item, data=item.data and media.standard_base64(item.data))
         if (text := media.decoded_text(item)) is not None and text.strip():
-            self._report("media_as_text", f"a file of type {item.media_type} is sent as its text")
+            self._report("media_as_text", f"{item.name or 'a file'} is sent as its bare text")
             return Text(text)
         what = f"{item.kind} ({'by URL' if item.url else item.media_type})"
         self._report("media_dropped", f"{context.target} does not take this {what} here")
         return Text(left_out(item.kind, item.url if media.on_the_web(item.url) else None))
+
+    def _retyped(self, item: Media) -> Media:
+        found = media.true_type(item)
+        if found is None or found == item.media_type:
+            return item
+        self._report("media_type_changed", f"a file marked as {item.media_type} is in fact {found}")
+        return structs.replace(item, kind=media.kind_of(found), media_type=found)
 
     def _native(self, native: Native) -> Native | Text | None:
         if self._context.owns(native):
@@ -127,9 +150,13 @@ class _Fitter:
 
     def _result(self, result: Result) -> Result:
         context, rules = self._context, self._context.rules
+        if not context.owns(result):
+            result = _with_failure_as_flag(result)
         content = [fitted for part in result.content if (fitted := self._output(part))]
-        files = [part for part in content if isinstance(part, Media) and not context.owns(part)]
-        if files and not rules.media_in_results:
+        files = [part for part in content if isinstance(part, Media)]
+        if rules.media_in_errors or not result.is_error:
+            files = [] if rules.media_in_results else [f for f in files if not context.owns(f)]
+        if files:
             self._report("media_moved", "a result's images and files follow it in a user message")
             self.moved += files
             content = [part for part in content if part not in files] or [Text(_MOVED_MEDIA)]
@@ -158,6 +185,15 @@ class _Fitter:
             return Text(as_text(part))
         fitted: Text | Data = self._context.without_foreign_fields(part, self._path)
         return fitted
+
+
+def _with_failure_as_flag(result: Result) -> Result:
+    """Clients mark a failure in one provider's words even in another's request."""
+    given = members(result.extra).items()
+    marks = [key for key, raw in given if encode({key: raw})[1:-1] in HABITS.failures]
+    if not marks:
+        return result
+    return structs.replace(result, is_error=True, extra=without(result.extra, *marks))
 
 
 # Order: the roles of the turns, as the target takes them
@@ -198,7 +234,8 @@ def order_turns(turns: Iterable[Placed], context: Context) -> Iterator[Turn]:
             continue
         batch: list[Turn] = []
         for path, turn in group:
-            if last and holds_results(last) and not rules.user_after_result:
+            taken = rules.user_after_result or (rules.own_user_after_result and context.owns(turn))
+            if last and holds_results(last) and not taken:
                 message = "this model wants an assistant's message after results, so one is added"
                 context.report("turn_added", path, message)
                 yield from _merged(batch, context)

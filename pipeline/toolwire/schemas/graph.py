@@ -39,7 +39,7 @@ KIND_NAMED = {
     "null": NULL,
 }
 # The names that programming languages give to the same types.
-_TYPES_MEANT = {
+TYPES_MEANT = {
     **{name: [name] for name in KIND_NAMED},
     **{name: ["integer"] for name in ("int", "int32", "int64", "long")},
     **{name: ["number"] for name in ("float", "float32", "float64", "double")},
@@ -281,9 +281,9 @@ def _number(keyword: str, limit: Any) -> int | Decimal:
 
 def _type(limit: Any) -> Assertion:
     listed = limit if isinstance(limit, list) else [limit]
-    if not listed or not all(isinstance(n, str) and n.lower() in _TYPES_MEANT for n in listed):
+    if not listed or not all(isinstance(n, str) and n.lower() in TYPES_MEANT for n in listed):
         raise _bad_keyword("type", limit, "one or more of " + ", ".join(KIND_NAMED))
-    names = list(dict.fromkeys(meant for name in listed for meant in _TYPES_MEANT[name.lower()]))
+    names = list(dict.fromkeys(meant for name in listed for meant in TYPES_MEANT[name.lower()]))
     kinds = sum({KIND_NAMED[name] for name in names})
     whole = "integer" in names and "number" not in names
 

@@ -37,6 +37,14 @@ def subschemas(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield from (member for member in members if isinstance(member, dict))
 
 
+def schema_objects(root: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Every schema object. One may be changed before its members are visited."""
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        pending += subschemas(node)
+
+
 def map_keyword(
     keyword: str,
     value: Any,
@@ -61,7 +69,7 @@ def map_keyword(
     return listed
 
 
-_LATEST = 2020
+LATEST = 2020
 
 _VERSION = re.compile(r"json-schema\.org/draft(?:-0(\d)|/(2019))")
 _SINCE = {
@@ -76,7 +84,7 @@ def version_of(schema: Any) -> int:
     """The version's number or year. A schema that names none, or an unknown one, is the latest."""
     declared = schema.get("$schema") if isinstance(schema, dict) else None
     found = _VERSION.search(declared) if isinstance(declared, str) else None
-    return int(found[1] or found[2]) if found else _LATEST
+    return int(found[1] or found[2]) if found else LATEST
 
 
 def modernize(schema: dict[str, Any], version: int) -> dict[str, Any]:

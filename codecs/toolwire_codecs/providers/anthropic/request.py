@@ -34,6 +34,10 @@ from toolwire_codecs.shapes import Shape, properties_of, required_in
 TOOL_BLOCKS = ("tool_use", "tool_result", "server_tool_use")
 _DEFAULT_MAX_TOKENS = 4096
 _PLAIN_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+# Claude 4.6 and later, under the names that Anthropic, Bedrock and gateways give them.
+_NO_PREFILL = re.compile(r"claude-[a-z]+-(4[-.][6-9]|[5-9])(?!\d)")
+# From Opus 4.1 on, a request may set `temperature` or `top_p`, but not both.
+_ONE_SAMPLER = re.compile(r"claude-[a-z]+-(4[-.][1-9]|[5-9])(?!\d)")
 _CLIENT_TOOLS = ("bash", "browser", "computer", "memory", "text_editor")
 _COUNTED = (
     *("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config"),
@@ -90,6 +94,9 @@ def _read_block(block: Fields, role: Role) -> Part:
 
 def _read_result(block: Fields) -> Result:
     is_error = block.kind("is_error") == "t" and bool(block.take("is_error", bool))
+    if "status" in block:  # the two cannot be sent together
+        block.take_raw("status" if is_error else "is_error")
+    is_error |= block.peek("status") == "failed"
     listed = block.kind("content") == "["
     content = formats.read_output(block, "content", NAME, _read_part)
     call_id = block.text("tool_use_id")
@@ -217,7 +224,8 @@ def _block(part: Part | Content) -> Shape:
             text = None if part.listed and part.origin == NAME else formats.lone_text(part.content)
             block = {"type": "tool_result", "tool_use_id": part.call_id}
             content = text or list(map(_block, part.content))
-            block |= present(content=content, is_error=part.is_error or None)
+            flagged = part.is_error and Fields(part.extra).peek("status") != "failed"
+            block |= present(content=content, is_error=flagged or None)
         case Media():
             title = part.name if part.kind == "document" else None
             block = present(type=part.kind, source=_source(part), title=title)
@@ -244,7 +252,7 @@ def _tool(tool: Tool | Native) -> Shape:
 # Rules and marks
 
 
-def drop_odd_keys(node: Shape, is_root: bool, own: bool) -> Iterator[str]:
+def _drop_odd_keys(node: Shape, is_root: bool, own: bool) -> Iterator[str]:
     """Claude refuses some property names. Renaming them would change the arguments."""
     odd = {
         key: value for key, value in properties_of(node).items() if not _PLAIN_KEY.fullmatch(key)
@@ -261,6 +269,32 @@ def drop_odd_keys(node: Shape, is_root: bool, own: bool) -> Iterator[str]:
     told += f" Required: {encode(needed).decode()}" if needed else ""
     node["description"] = f"{node['description']}\n{told}" if "description" in node else told
     yield "properties with names that Claude refuses are moved into the description"
+
+
+def for_claude(rules: Rules, model: str) -> Rules:
+    """A host's rules, with those that Claude has wherever it runs."""
+    return structs.replace(
+        rules,
+        signed_reasoning=True,
+        media_in_errors=False,
+        prefill_fault=_prefill_fault,
+        exclusive_settings=("temperature", "top_p") if _ONE_SAMPLER.search(model) else (),
+        weaken_node=_drop_odd_keys,
+    )
+
+
+def _prefill_fault(turn: Turn) -> str | None:
+    last = turn.parts[-1]
+    spaced = isinstance(last, Text) and last.text[-1:].isspace()
+    return "its text ends in white space" if spaced else None
+
+
+def _server_step(block: Native) -> formats.ServerStep | None:
+    if block.kind in ("server_tool_use", "mcp_tool_use"):
+        return formats.ServerStep(Fields(block.extra).peek("id") or "", is_result=False)
+    if block.kind.endswith("_tool_result"):
+        return formats.ServerStep(Fields(block.extra).peek("tool_use_id") or "", is_result=True)
+    return None
 
 
 def _evidence(sample: formats.Sample) -> Evidence:
@@ -289,6 +323,22 @@ def _takes_media(item: Media) -> bool:
     return plain or item.media_type == media.PDF
 
 
+_RULES = Rules(
+    takes_media=_takes_media,
+    media_in_results=True,
+    error_flag=True,
+    echoed_by_results=("toolset_name",),
+    checks_media_types=True,
+    cache_mark="cache_control",
+    system_turns="own",
+    opens_with_user=True,
+    server_step=_server_step,
+    # Claude writes white space before a call, and takes it back.
+    own_blank_text=lambda text, turn: bool(text.text and formats.calls_in(turn)),
+    blank_text_in_results=False,
+    needs_schema=True,
+    strict_tools=20,
+)
 FORMAT = formats.RequestFormat(
     evidence=_evidence,
     read=_read,
@@ -297,24 +347,12 @@ FORMAT = formats.RequestFormat(
             *(b'"type":"custom"', b'"caller":{"type":"direct"}'),
             *(b'"is_error":false', b'"defer_loading":false'),
         ),
+        failures=(b'"status":"failed"', b'"is_error":true'),
+        no_prefill=(_NO_PREFILL,),
         naming_tools=("tool_choice",),
         undivided=("cache_control",),
     ),
-    rules=lambda model: Rules(
-        takes_media=_takes_media,
-        media_in_results=True,
-        error_flag=True,
-        echoed_by_results=("toolset_name",),
-        signed_reasoning=True,
-        system_turns="own",
-        opens_with_user=True,
-        # Claude writes white space before a call, and takes it back.
-        own_blank_text=lambda text, turn: bool(text.text and formats.calls_in(turn)),
-        blank_text_in_results=False,
-        needs_schema=True,
-        weaken_node=drop_odd_keys,
-        strict_tools=20,
-    ),
+    rules=lambda model: for_claude(_RULES, model),
     settings={
         "max_tokens": Setting(("max_tokens",), least=1),
         # The current API version refuses these three, so they are only read.

@@ -1,11 +1,10 @@
 """A whole request to Bedrock's Converse: its reader, its writer, and what it demands."""
 
 import re
-from hashlib import blake2b
 
 from msgspec import structs
 
-from toolwire_codecs.providers.anthropic.request import TOOL_BLOCKS, drop_odd_keys
+from toolwire_codecs.providers.anthropic.request import TOOL_BLOCKS, for_claude
 from toolwire_codecs.providers.bedrock import NAME
 from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, present
@@ -33,8 +32,14 @@ _FORMATS = media.IMAGE_TYPES | media.DOCUMENT_TYPES
 _OWN_KEYS = ("modelId", "inferenceConfig", "toolConfig", "additionalModelRequestFields")
 _CONTENT_KEYS = ("text", "image", "document", "reasoningContent")
 _OWN_IDS = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+_DOCUMENT_NAME = re.compile(r"(?!.*\s\s)[A-Za-z0-9()\[\]\s-]{1,200}", re.DOTALL)
 _RESULTS_ALONE = re.compile(r"llama|mistral")
-_NO_ERROR_STATUS = re.compile(r"llama|mistral|cohere|deepseek|qwen|openai|ai21|writer|titan")
+# Only Nova and Claude take a status or an image in a result.
+_PLAIN_RESULTS = re.compile(r"llama|mistral|cohere|deepseek|qwen|openai|ai21|writer|titan")
+_MEDIA_LIMITS = {
+    "image": formats.MediaLimit(per_message=20, size=3.75 * 2**20),
+    "document": formats.MediaLimit(per_message=5, size=4.5 * 2**20),
+}
 
 
 # Reading
@@ -137,9 +142,30 @@ def _read_choice(config: Fields) -> ToolChoice | None:
 # Writing
 
 
+class _DocumentNames:
+    """Bedrock wants a name that is unique in the request and has no punctuation."""
+
+    def __init__(self, report: formats.Report) -> None:
+        self._report = report
+        self._taken: set[str] = set()
+
+    def assign(self, document: Media) -> str:
+        name = document.name or "document"
+        if document.origin != NAME or not _DOCUMENT_NAME.fullmatch(name):
+            name = re.sub(r"[^A-Za-z0-9()\[\]-]+", " ", name)[:150].strip() or "document"
+        stem, number = name[:150].strip(), len(self._taken)
+        while name in self._taken:
+            name = f"{stem} ({(number := number + 1)})"
+        self._taken.add(name)
+        if document.name and name != document.name:
+            message = f"the file name {document.name!r} is sent as {name!r}"
+            self._report("file_name_changed", "/turns", message)
+        return name
+
+
 def _write(request: FittedRequest) -> Shape:
     transcript = request.transcript
-    documents: set[str] = set()
+    documents = _DocumentNames(request.report)
     body: Shape = {}
     if transcript.system:
         body["system"] = [_block(part, documents) for part in transcript.system.parts]
@@ -173,7 +199,7 @@ def _choice(request: FittedRequest) -> Shape | None:
     return None
 
 
-def _block(part: Part | Content, documents: set[str]) -> Shape:
+def _block(part: Part | Content, documents: _DocumentNames) -> Shape:
     block: Shape = {}
     match part:
         case Call():
@@ -194,21 +220,10 @@ def _block(part: Part | Content, documents: set[str]) -> Shape:
             result = {"toolUseId": part.call_id, "content": content}
             block = {"toolResult": result | ({"status": "error"} if part.is_error else {})}
         case Media():
-            name = _document_name(part, documents) if part.kind == "document" else None
+            name = documents.assign(part) if part.kind == "document" else None
             extension = media.EXTENSIONS.get(part.media_type or "")
             block = {part.kind: present(format=extension, name=name, source={"bytes": part.data})}
     return attach(block, part.extra)
-
-
-def _document_name(document: Media, taken: set[str]) -> str:
-    """Bedrock wants a name that is unique in the request and has no punctuation."""
-    name = document.name or "document"
-    if document.origin != NAME:
-        name = re.sub(r"[^A-Za-z0-9()\[\]-]+", " ", name)[:150].strip() or "document"
-        while name in taken:
-            name = f"{name[:150]} {blake2b(name.encode(), digest_size=4).hexdigest()}"
-    taken.add(name)
-    return name
 
 
 def _tool(tool: Tool | Native) -> Shape:
@@ -229,8 +244,13 @@ def _tool(tool: Tool | Native) -> Shape:
 def _rules(model: str) -> Rules:
     rules = Rules(
         takes_media=lambda item: item.data is not None and item.media_type in _FORMATS.values(),
-        media_in_results=True,
-        error_flag=not _NO_ERROR_STATUS.search(model),
+        checks_media_types=True,
+        own_media_from_any_role=False,
+        documents_need_text=True,
+        media_limits=_MEDIA_LIMITS,
+        cache_mark="cachePoint",
+        media_in_results=not _PLAIN_RESULTS.search(model),
+        error_flag=not _PLAIN_RESULTS.search(model),
         empty_results=False,
         blank_text_in_results=False,
         any_json_in_results=False,
@@ -239,11 +259,19 @@ def _rules(model: str) -> Rules:
         opens_with_user=True,
         alternates=True,
         user_after_result=not _RESULTS_ALONE.search(model),
+        server_step=_server_step,
         needs_schema=True,
     )
     if "anthropic" not in model:
         return rules
-    return structs.replace(rules, signed_reasoning=True, own_ids=None, weaken_node=drop_odd_keys)
+    return for_claude(structs.replace(rules, own_ids=None), model)
+
+
+def _server_step(block: Native) -> formats.ServerStep | None:
+    if block.kind not in ("toolUse", "toolResult"):
+        return None
+    call_id = Fields(block.extra).child(block.kind).peek("toolUseId") or ""
+    return formats.ServerStep(call_id, is_result=block.kind == "toolResult")
 
 
 def _evidence(sample: formats.Sample) -> Evidence:
@@ -265,7 +293,11 @@ FORMAT = formats.RequestFormat(
     evidence=_evidence,
     unframe=_unframe,
     read=_read,
-    habits=Habits(naming_tools=("toolConfig",), implied=(b'"status":"success"',)),
+    habits=Habits(
+        naming_tools=("toolConfig",),
+        implied=(b'"status":"success"',),
+        failures=(b'"status":"error"',),
+    ),
     rules=_rules,
     settings={
         "max_tokens": Setting(("inferenceConfig.maxTokens",), least=1),

@@ -42,6 +42,9 @@ _GOOGLE_ONLY = re.compile(r"https://(generativelanguage\.googleapis\.com|(www\.)
 _SIGNED_IDS = formats.SignedIds(
     "__thought__", "gemini", "the signature in it goes back only to Gemini, through its gateway"
 )
+# Tools that always have an `error` member give it one of these when all is well.
+_NO_ERROR = re.compile(rb'null|false|""|\[\]|\{\}|-?0(\.0+)?([eE][-+]?\d+)?')
+_NO_PREFILL = re.compile(r"gemini-(3\.5-flash-lite|3\.[6-9]|[4-9])")
 _WANTS_SIGNATURES = re.compile(r"gemini-([3-9]|\d\d)")
 
 
@@ -110,7 +113,7 @@ def _read_result(part: Fields, answer: Fields) -> Result:
     response = answer.take_raw("response") or NOTHING
     values = members(response) if opening(response) == "{" else {}
     content: Content = Data(response, origin=NAME)
-    is_error = "error" in values and bytes(values["error"]) not in (b"null", b"false", b'""')
+    is_error = "error" in values and not _NO_ERROR.fullmatch(bytes(values["error"]))
     key = "error" if is_error else "output"
     if list(values) == [key] and opening(values[key]) == '"':
         content = Text(Fields(response, answer.path).text(key), origin=NAME)
@@ -289,12 +292,14 @@ FORMAT = formats.RequestFormat(
             *(b'"role":"user"', b'"role":"system"', b'"thought":false'),
             *(b'"responseModalities":["TEXT"]', b'"candidateCount":1'),
         ),
+        no_prefill=(_NO_PREFILL,),
         signed_ids=(_SIGNED_IDS,),
         openapi_misfits=(openapi_misfit,),
     ),
     rules=lambda model: Rules(
         takes_media=_takes_media,
         own_blank_text=lambda text, turn: True,  # it may carry a signature
+        names_documents=False,
         error_flag=True,
         pairs_by_order=True,
         opens_with_user=True,

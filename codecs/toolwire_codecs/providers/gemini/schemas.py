@@ -60,7 +60,8 @@ def openapi_misfit(nodes: list[Any]) -> str | None:
 
 def _beyond_openapi(node: Shape) -> bool:
     return (
-        isinstance(node.get("type"), list)
+        any(isinstance(node.get(key), list) for key in ("type", "items", "properties"))
+        or isinstance(node.get("required"), bool)
         or not _NOT_OPENAPI.isdisjoint(node)
         or any(key.startswith("x-") for key in node)
         or (node.get("type") in ("array", "ARRAY") and "items" not in node)

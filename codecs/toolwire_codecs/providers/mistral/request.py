@@ -7,10 +7,18 @@ from msgspec import structs
 from toolwire_codecs.providers import openai_chat
 from toolwire_codecs.providers.mistral import NAME
 from toolwire_codecs.providers.openai_chat import request as chat
+from toolwire_codecs.requests.fields import Fields
 from toolwire_codecs.requests.formats import Habits, RequestFormat, Setting
 from toolwire_codecs.requests.media import is_common_image
+from toolwire_codecs.requests.transcript import Turn
 
 _OWN_MODEL = re.compile(r"(open-)?(mi[sx]|magis|minis|codes|devs|pix|vox)tral-")
+
+
+def _prefill_fault(turn: Turn) -> str | None:
+    return None if Fields(turn.extra).kind("prefix") == "t" else "it is not marked as a `prefix`"
+
+
 _RULES = structs.replace(
     chat.RULES,
     takes_media=is_common_image,
@@ -19,6 +27,8 @@ _RULES = structs.replace(
     signed_ids=False,
     system_turns="own",
     user_after_result=False,
+    own_user_after_result=True,
+    prefill_fault=_prefill_fault,
     same_strict_mode=(),
 )
 

@@ -3,7 +3,11 @@
 The public functions are for Responses, which has the same pieces in other places, and for Mistral.
 """
 
+import re
 from collections.abc import Iterator, Sequence
+from functools import partial
+
+from msgspec import structs
 
 from toolwire_codecs.providers import openai_responses
 from toolwire_codecs.providers.openai_chat import NAME
@@ -36,9 +40,17 @@ ROLES: dict[str, Role] = {
     "user": "user",
     "assistant": "assistant",
 }
+OPENAI_MODEL = re.compile(r"(^|/)(gpt-(?!oss)|chatgpt|codex|o\d|ft:)")
 CHAT_BLOCKS = ("image_url", "input_audio", "file", "refusal")
 _USUAL_KEYS = ("functions", "max_completion_tokens", "response_format", "stream_options", "stop")
 _ROLES: dict[str, Role] = {**ROLES, "tool": "user", "function": "user"}
+# What some servers add to a reply and want back, and others refuse.
+_SERVER_FIELDS = (
+    *("reasoning", "reasoning_details", "thinking_blocks", "encrypted_content"),
+    *("extra_content", "provider_specific_fields"),
+)
+# How a model's name begins: `anthropic/`, `accounts/`, `gpt`. A bare alias tells nothing.
+_FAMILY = re.compile(r"[^/]+/|[a-z]+(?=[-:.\d])")
 
 
 # Reading
@@ -275,12 +287,51 @@ def _takes_media(item: Media) -> bool:
     return inline or media.is_common_image(item)
 
 
+def _family(model: str) -> str | None:
+    found = _FAMILY.match(model.lower())
+    return found[0] if found else None
+
+
+def _note_server_fields(
+    model: str, transcript: Transcript, report: formats.Report
+) -> Iterator[Turn]:
+    """Only the models' names hint that the server is another, so nothing is taken out."""
+    family = _family(model)
+    for index, turn in enumerate(transcript.turns):
+        author = turn.model if turn.stream else transcript.model
+        if family and author and _family(author) != family and turn.role == "assistant":
+            own = [entry for entry in (turn, *turn.parts) if entry.origin == NAME]
+            extras = [Fields(entry.extra) for entry in own]
+            names = [key for key in _SERVER_FIELDS if any(each.holds(key) for each in extras)]
+            if not names and any(isinstance(entry, Reasoning) and entry.text for entry in own):
+                names = ["reasoning_content"]
+            if names:
+                message = f"{model} may refuse what came from {author}: {', '.join(names)}"
+                report("field_kept", f"/turns/{index}", message)
+        yield turn
+
+
+def rules_for(model: str) -> Rules:
+    """Servers take more of their own requests than OpenAI does, or Claude behind a gateway."""
+    return structs.replace(
+        RULES,
+        checks_media_types="claude" in model,
+        cache_mark="cache_control" if "claude" in model else None,
+        needs_properties="all" if OPENAI_MODEL.search(model) else "foreign",
+    )
+
+
+def _rules(model: str) -> Rules:
+    return structs.replace(rules_for(model), mend_turns=partial(_note_server_fields, model))
+
+
 RULES = Rules(
     takes_media=_takes_media,
     free_text=True,
     blank_text=True,
     system_turns="any",
     lifts_system=False,
+    needs_properties="foreign",
     refused_at_root=("enum", "const", "not"),
     weaken_node=_give_items,
     strict_tools=float("inf"),
@@ -294,7 +345,7 @@ FORMAT = formats.RequestFormat(
         implied=(b'"detail":"auto"', b'"n":1', b'"logprobs":false'),
         switches=("web_search_options",),
     ),
-    rules=lambda model: RULES,
+    rules=_rules,
     settings={
         "max_tokens": Setting(("max_completion_tokens", "max_tokens"), least=1),
         "temperature": Setting(("temperature",), 0, 2),

@@ -8,6 +8,7 @@ from msgspec import Raw, structs
 
 from toolwire_codecs.providers.openai_chat import request as chat
 from toolwire_codecs.providers.openai_responses import NAME
+from toolwire_codecs.providers.openai_responses.item_ids import mend_ids
 from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, members, present
 from toolwire_codecs.requests.formats import FittedRequest, Habits, Rules, Setting
@@ -95,7 +96,10 @@ def _read_item(item: Fields, last_role: Role) -> Turn:
 def _read_result(item: Fields) -> Result:
     listed = item.kind("output") == "["
     content = formats.read_output(item, "output", NAME, _read_part)
-    return Result(item.text("call_id"), content, listed=listed, origin=NAME, extra=item.rest())
+    name = item.peek("name") or ""
+    return Result(
+        item.text("call_id"), content, name=name, listed=listed, origin=NAME, extra=item.rest()
+    )
 
 
 def _read_part(part: Fields) -> Text | Media | Native:
@@ -230,8 +234,8 @@ def _takes_media(item: Media) -> bool:
 
 
 def _rules(model: str) -> Rules:
-    return structs.replace(
-        chat.RULES,
+    rules = structs.replace(
+        chat.rules_for(model),
         takes_media=_takes_media,
         media_in_results=True,
         echoed_by_results=("caller",),
@@ -240,6 +244,8 @@ def _rules(model: str) -> Rules:
         joins_own_turns="never",
         ends_in_reasoning=False,
     )
+    # Other servers that speak Responses give their items any ids, and take them back.
+    return structs.replace(rules, mend_turns=mend_ids) if chat.OPENAI_MODEL.search(model) else rules
 
 
 def _owns_body(body: Fields) -> bool:
