@@ -1,5 +1,7 @@
 """A tool call while its stream is still running."""
 
+from hashlib import blake2b
+
 from msgspec import Raw
 
 from toolwire_codecs.findings import Diagnostic, Fault
@@ -21,6 +23,7 @@ class Draft:
         "fault",
         "held_bytes",
         "id",
+        "markup",
         "misnamed",
         "name",
         "namespace",
@@ -41,6 +44,7 @@ class Draft:
         self.earlier_copies: tuple[str, ...] = ()  # of the arguments, since replaced
         self.copy = ""  # the arguments as they were given whole, beside any fragments
         self.held_bytes = 0  # arguments that the reader holds and has not fed yet
+        self.markup = ""  # the call as the model wrote it, if that was in its text
         self.misnamed = ""  # a field that holds arguments, though not in this dialect
         self.parsed_whole = False  # an object in a whole response: someone else may have closed it
         self.vouched = False  # the provider says that this call is whole
@@ -52,6 +56,14 @@ class Draft:
     def buffered_bytes(self) -> int:
         texts = (self.id, self.name, self.copy, *self.earlier_copies, *self.opaque.values())
         return _OVERHEAD + self.held_bytes + self.arguments.buffered_bytes + sum(map(len, texts))
+
+    def digest(self, salt: bytes) -> str:
+        """A hash of the model's own text. Arguments read from markup depend on the schema."""
+        if not self.markup:
+            return self.arguments.digest(salt)
+        return blake2b(
+            salt + self.markup.encode(errors="surrogatepass"), digest_size=16
+        ).hexdigest()
 
     def note(self, code: str, message: str) -> None:
         """Record a departure from the dialect, once."""

@@ -46,6 +46,12 @@ class ChoiceSink(Protocol):
     def say(self, kind: Words, text: str, key: Hashable) -> None:
         """The next piece of the text or reasoning that `key` names. No piece is said twice."""
 
+    def unsay(self) -> None:
+        """What has been said so far belongs to an earlier turn."""
+
+    def doubt_text(self, cause: str) -> None:
+        """The text may not be what the model wrote, so no call in it may be recovered."""
+
     provider_ran: set[str]  # the tools that the provider ran itself, which yield no call
 
     def open_call(self, call_id: str, name: str) -> Draft:

@@ -12,7 +12,7 @@ from toolwire_codecs.targets import TARGETS
 from toolwire_workers.files.capturing import LogCapture, Named
 from toolwire_workers.files.records import LogValue, Unreadable
 
-_ROOMY = Settings(targets=TARGETS)
+_ROOMY = Settings(text_calls="recover", targets=TARGETS)
 _PLAIN = Settings(targets=("mcp",))
 _TIGHT = Settings(
     max_argument_bytes=600,

@@ -85,6 +85,12 @@ class Probe:
     def say(self, kind: Words, text: str, key: Hashable) -> None:
         pass
 
+    def unsay(self) -> None:
+        pass
+
+    def doubt_text(self, cause: str) -> None:
+        pass
+
     def open_call(self, call_id: str, name: str) -> Draft:
         draft = Draft(call_id, name, ArgumentDecoder(max_depth=256, max_bytes=1 << 20))
         self.pieces.append(Piece(None, draft))

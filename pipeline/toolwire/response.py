@@ -6,7 +6,10 @@ from operator import attrgetter
 from msgspec import Raw
 
 from toolwire.chat_merge import Index, Merger
+from toolwire.schemas import Toolbox
+from toolwire.schemas.limits import Budget
 from toolwire.settings import Settings
+from toolwire.text_calls import TextCalls
 from toolwire.turns import Allowance, TurnBuilder
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import encodable, shorten
@@ -42,6 +45,7 @@ class Choice:
         "reason",
         "steady_index",
         "steady_text",
+        "text_calls",
         "turn",
     )
 
@@ -59,6 +63,7 @@ class Choice:
         self.steady_index: object = _NO_INDEX
         self._steady_draft: Draft
         self.steady_text: ArgumentDecoder
+        self.text_calls: TextCalls | None = None
         self.turn: TurnSink | None = TurnBuilder(response.allowance) if response.allowance else None
 
     @property
@@ -70,8 +75,28 @@ class Choice:
         return self.finished and not self._more_is_due
 
     def say(self, kind: Words, text: str, key: Hashable) -> None:
-        if text and self.turn:
+        if not text:
+            return
+        if self.turn:
             self.turn.add(kind, key, text)
+        if calls := self.text_calls or self._watch_text():
+            (calls.text if kind == "text" else calls.reasoning).feed(text)
+            if self.finished:
+                calls.doubt = "text came after the finish reason"
+
+    def unsay(self) -> None:
+        self.text_calls = None
+        if self.turn:
+            self.turn.clear()
+
+    def doubt_text(self, cause: str) -> None:
+        if calls := self.text_calls or self._watch_text():
+            calls.doubt = cause
+
+    def _watch_text(self) -> TextCalls | None:
+        if tools := self._response.tools_in_text:
+            self.text_calls = TextCalls(tools, self._response.settings)
+        return self.text_calls
 
     def open_call(self, call_id: str, name: str) -> Draft:
         draft = Draft(call_id, name, self._response.new_decoder())
@@ -163,6 +188,7 @@ class Response:
         "model",
         "settings",
         "terminated",
+        "tools_in_text",
         "wants_text",
     )
 
@@ -180,7 +206,8 @@ class Response:
         self.allowance = Allowance(settings.max_turn_bytes) if settings.turns else None
         self.first_usage = self.last_usage = b""  # read only when the stream ends
         self.keeps_turns = settings.turns
-        self.wants_text = settings.turns or bool(declared_tools())
+        self.wants_text = settings.turns
+        self.tools_in_text: Toolbox | None = None  # those whose calls are looked for in text
 
     @property
     def drafts(self) -> list[Draft]:
@@ -202,9 +229,37 @@ class Response:
     def text_bytes(self) -> int:
         return self.allowance.used if self.allowance else 0
 
-    def note_tools(self) -> None:
+    @property
+    def scanned_bytes(self) -> int:
+        return sum(c.text_calls.buffered_bytes for c in self.choices.values() if c.text_calls)
+
+    def note_tools(self, tools: object) -> None:
         """Where tools are declared, text may hold a call. Once wanted, text stays wanted."""
-        self.wants_text = self.wants_text or bool(self.declared_tools())
+        if tools is self.tools_in_text or self.settings.text_calls == "ignore":
+            return
+        if isinstance(tools, Toolbox) and tools.names:
+            is_first = self.tools_in_text is None
+            self.tools_in_text, self.wants_text = tools, True
+            for choice in self.choices.values() if is_first else ():
+                choice.doubt_text("the tools were declared after the response began")
+
+    def add_text_calls(self, closed: dict[int, list[Draft]]) -> bool:
+        """Put each choice's calls in text after its real ones. False: there are too many."""
+        budget, fits = None, True
+        for number, drafts in closed.items():
+            choice = self.choices[number]
+            if not (calls := choice.text_calls):
+                continue
+            calls.tools = self.tools_in_text or calls.tools  # a later record may have replaced them
+            for call in calls.close(drafts, choice.provider_ran, clean=choice.clean):
+                budget = budget or Budget(self.settings.max_normalize_steps)
+                try:
+                    drafts.append(calls.draft(call, self.new_decoder(), budget))
+                except TooManyCallsError:
+                    return False
+                choice.drafts.append(drafts[-1])
+            fits &= not calls.overflowed
+        return fits
 
     def shed_text(self) -> None:
         if self.allowance:
@@ -222,6 +277,9 @@ class Response:
         if model and not self.model:
             self.model = encodable(shorten(model, 200))
         self.mixed |= opens and self.call_count > 0
+        for choice in self.choices.values() if opens else ():
+            if choice.text_calls:
+                choice.text_calls.doubt = "its stream holds text of more than one response"
 
     def choice(self, number: int) -> Choice:
         choice = self.choices.get(number)

@@ -1,6 +1,6 @@
 """The engine's settings. Flags, variables, the config file and their docs come from here."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -26,6 +26,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             extra={"flag": "--strict-tool", "metavar": "NAME"},
         ),
     ] = ()
+    text_calls: Annotated[
+        Literal["reject", "recover", "ignore"],
+        Meta(description="what becomes of a call that the model wrote as text"),
+    ] = "reject"
     stream_tools: Annotated[
         bool, Meta(description="let a stream's own tools replace the configured ones")
     ] = True

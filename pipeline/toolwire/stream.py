@@ -180,6 +180,7 @@ class Stream:
         self.marked_at: int | None = None
         self.options = Options(settings, tools)
         self.response = Response(settings, self.options.declared_tools)
+        self.response.note_tools(tools)
         self.dialect: Dialect | None = None
         self.early: dict[int, _Early] = {}
         self.ending: Ending | None = None
@@ -219,7 +220,8 @@ class Stream:
         drafts = sum(draft.buffered_bytes for draft in self.response.drafts)
         records = self._held_bytes + 8 * len(self._digests)
         response = self.response
-        reply = response.text_bytes + len(response.first_usage) + len(response.last_usage)
+        reply = response.text_bytes + response.scanned_bytes
+        reply += len(response.first_usage) + len(response.last_usage)
         return STREAM_OVERHEAD + drafts + records + reply + len(self.options.meta or b"")
 
     def accept(
@@ -359,7 +361,7 @@ class Stream:
             self.notices[record.flag] = _NOTICES[record.flag]
         try:
             self.options.update(record, self._loader)
-            self.response.note_tools()
+            self.response.note_tools(self.options.tools)
             if record.dialect and record.dialect not in DIALECTS:
                 raise UnreadableError(f"`dialect` must be one of {', '.join(DIALECTS)}")
         except _UNREADABLE as error:

@@ -9,7 +9,7 @@ from toolwire.calls.verdict import Verdict, judge
 from toolwire.envelopes import AssistantTurn, Call, CallEnvelope, EndEnvelope, Finish
 from toolwire.outputs import Emitted
 from toolwire.settings import Settings
-from toolwire.stream import Ending, Stream
+from toolwire.stream import TOO_MANY_CALLS, Ending, Stream
 from toolwire.turns import TurnBuilder
 from toolwire.usage import usage_of
 from toolwire_codecs.calls import Draft
@@ -35,6 +35,9 @@ _LONGEST_MESSAGE = 8000
 
 def release(stream: Stream, ending: Ending, settings: Settings) -> list[Emitted]:
     response = stream.response
+    closed = {number: choice.close() for number, choice in sorted(response.choices.items())}
+    if response.tools_in_text and not response.add_text_calls(closed) and not ending.void:
+        ending = TOO_MANY_CALLS
     void = ending.void
     if response.failure and not void:
         kind = "an error" if response.failure[0] is Outcome.ERROR else "a refusal or an abort"
@@ -42,7 +45,6 @@ def release(stream: Stream, ending: Ending, settings: Settings) -> list[Emitted]
     emitted: list[Emitted] = []
     source = stream.first_offset, stream.last_offset, stream.last_time
     rejected = steps = 0
-    closed = {number: choice.close() for number, choice in sorted(response.choices.items())}
     turns = _turns(stream, closed) if settings.turns else None
     end = _end_envelope(stream, ending)
     end.turns = turns
@@ -79,7 +81,7 @@ class _ReleasedCall:
         self._diagnostics = verdict.diagnostics
         # The name as it was sent: a repair depends on the tools, and the id must not.
         labels = encode([stream.name, choice, index, self._call_id, encodable(draft.name)])
-        self._id = draft.arguments.digest(labels)
+        self._id = draft.digest(labels)
 
     def claim_id(self, taken: set[str]) -> None:
         dialect = self._stream.dialect

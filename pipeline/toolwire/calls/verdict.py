@@ -62,6 +62,8 @@ def judge(
         name, repairs = repair_name(name, tools, draft.namespace)
         diagnostics += repairs
     verdict = Verdict(name, reading.text, arguments, diagnostics, changed=bool(reading.changes))
+    if draft.markup and arguments is not None:
+        verdict.text, verdict.changed = draft.markup, True
     voided = _voided(void or draft.void, choice)
     verdict.fault = stream.fault or draft.fault or _own_fault(draft, reading, choice, stream)
     if not (verdict.fault or voided or choice.clean or draft.vouched) and draft.parsed_whole:

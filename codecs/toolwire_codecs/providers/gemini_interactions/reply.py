@@ -22,8 +22,7 @@ class Reply:
         key, step = self._keys.start(index), _opened(body)
         if text_in(step.get("type")) in _INPUTS:
             self._echo = key
-            if turn := self._choice.turn:
-                turn.clear()  # what came before it in the timeline was an earlier turn
+            self._choice.unsay()  # what came before it in the timeline was an earlier turn
         else:
             self._read(key, step)
 

@@ -45,6 +45,7 @@ class Reply:
         self._choice = choice
         # The parts that have been said: the number and the section of each one's latest delta.
         self._said: dict[tuple[Words, Hashable], tuple[int, int]] = {}
+        self._lengths: dict[Hashable, int] = {}  # of the text parts, as they were said
         self._finished: set[int | None] = set()
         self._streamed = 0  # items
 
@@ -123,6 +124,8 @@ class Reply:
             turn.add("native", index, "")
 
     def _restate(self, kind: Words, text: str, key: Hashable, heard: Sequence[Words]) -> None:
+        if text and kind == "text" and self._lengths.get(key, len(text)) != len(text):
+            self._choice.doubt_text("the provider gave two different accounts of the text")
         if text and kind not in heard and (kind, key) not in self._said:
             self._say(kind, text, key, 0, 0)
         elif text and (turn := self._choice.turn):
@@ -131,6 +134,8 @@ class Reply:
     def _say(self, kind: Words, text: str, key: Hashable, number: int, section: int) -> None:
         if len(self._said) < _MAX_REMEMBERED:
             self._said[kind, key] = number, section
+            if kind == "text":
+                self._lengths[key] = self._lengths.get(key, 0) + len(text)
         self._choice.say(kind, text, key)
 
 
