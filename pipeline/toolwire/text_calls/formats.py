@@ -126,6 +126,8 @@ _NAMED_PARAMETER = (
     rf"""<{_PREFIX}parameter name=["']?{_KEY}["']?(?: string="(?P<string>true|false)")? ?>"""
 )
 _GLM_PARAMETER = rf"<arg_key>{_KEY}</arg_key>{SPACE}<arg_value>"
+# A value that holds this has swallowed a misspelt tag, and maybe the parameter after it.
+_TAG_REMAINS = re.compile(r'</para(?!m>|>|graph|ms>|meters>)|DSML[|\uff5c]|</?arg_|" string="')
 
 
 def _tagged(header: str, opening: str, closing: str, end: str, padding: str = "") -> Parser:
@@ -141,6 +143,7 @@ def _tagged(header: str, opening: str, closing: str, end: str, padding: str = ""
         while found := cursor.take(_tag(opening)):
             text = cursor.until(re.compile(f"{closing}|{opening}|{end}"))
             whole &= bool(cursor.take(_tag(closing)))
+            whole &= not _TAG_REMAINS.search(text)
             flag = found.groupdict().get("string")
             text = text.removeprefix(padding).removesuffix(padding)
             is_string = flag == "true" if flag else None
