@@ -8,13 +8,13 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Without cached bytecode, every test process compiles the SDKs anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-upgrade test-litellm test-k8s broker chaos fuzz bench pins
+.PHONY: demo test lint test-upgrade test-litellm test-javascript test-k8s broker chaos fuzz bench pins
 
 demo: .venv/.base ## Run a broker and a worker, publish an example log, show the envelopes
 	$(BIN)/python -m devtools.demo
 
 test: lint ## Lint, types, the import rule and all tests
-	$(BIN)/pytest -m "not k8s and not upgrade and not litellm_proxy" --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest -m "not k8s and not upgrade and not litellm_proxy and not javascript" --numprocesses 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -27,6 +27,9 @@ test-upgrade: .venv/.dev ## Replace a worker of the last release by this one, wi
 
 test-litellm: .venv/.dev $(PROXY)/.installed ## Run the hook in the real LiteLLM proxy
 	$(BIN)/pytest -m litellm_proxy tests/litellm_proxy
+
+test-javascript: .venv/.dev ## Run the JavaScript publisher against a real broker; needs Node.js
+	$(BIN)/pytest -m javascript tests/workers/gateway/test_javascript_example.py
 
 test-k8s: .venv/.dev ## Check deploy/ and k8s/ against a real API server and broker
 	$(BIN)/pytest -m k8s tests/k8s
