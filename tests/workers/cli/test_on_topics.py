@@ -3,14 +3,16 @@
 import asyncio
 import json
 import time
+from collections import Counter
 
 import pytest
 from aiokafka import AIOKafkaProducer
+from prometheus_client.parser import text_string_to_metric_families
 
 from devtools.cluster import create_topics, read_committed
 from devtools.workers import WorkerProcess
 from tests.support.command_line import toolwire
-from tests.support.kafka_flows import on_topic
+from tests.support.kafka_flows import eventually, on_topic
 from tests.support.saved_logs import TOOLS, chat_events, compact
 from toolwire_workers import Publisher
 
@@ -92,3 +94,39 @@ def test_explain_times_a_stream_out_as_a_worker_does(kafka):
     where = asyncio.run(abandon())
     assert "voided" in toolwire("explain", *where, "--stream", "s").out
     assert toolwire("explain", *where, "--stream", "s", "--since", "5m").status == 1
+
+
+def independent_count(kafka, topic):
+    counts = Counter()
+    for record in asyncio.run(read_committed(kafka, topic)):
+        if (envelope := json.loads(record.value))["kind"] == "call":
+            counts[envelope["call"]["name"], envelope["model"], envelope["status"]] += 1
+    return counts
+
+
+def test_stats_agrees_with_an_independent_count(kafka, served):
+    topics = served[0]
+    asked = ("stats", "--by", "tool,model,status", "--since", "1h")
+    for flags in ((topics.output,), (topics.dead, topics.output), (topics.input, *CONFIGURED)):
+        outcome = toolwire(*asked, *on_topic(kafka, flags[0]), *flags[1:])
+        counted = {(g["tool"], g["model"], g["status"]): g["calls"] for g in outcome.envelopes}
+        assert (outcome.status, counted) == (0, independent_count(kafka, topics.output))
+    later = toolwire("stats", *on_topic(kafka, topics.output), "--since", "2200-01-01")
+    assert (later.status, later.out, later.err) == (0, "", "")
+
+
+def test_metrics_name_the_tool_and_the_model_as_text(served):
+    def samples():
+        text = served[1].get("/metrics")[1]
+        assert all(line.isprintable() for line in text.split("\n"))
+        families = text_string_to_metric_families(text)
+        found = [(s.name, s.labels, s.value) for family in families for s in family.samples]
+        total = sum(value for name, _, value in found if name == "toolwire_tool_calls_total")
+        return total == 8 and found
+
+    found, ok = eventually(samples), {"status": "ok", "code": ""}
+    spelled = '[red]x\\x1b[2J"}\\n# HELP\\u202e'
+    assert ("toolwire_tool_calls_total", {"tool": "pay", "model": spelled, **ok}, 1) in found
+    assert ("toolwire_repaired_calls_total", {"tool": "pay", "model": "m"}, 1) in found
+    invented = {"tool": "(unknown)", "model": "m", "status": "rejected", "code": "unknown_tool"}
+    assert ("toolwire_tool_calls_total", invented, 1) in found

@@ -13,6 +13,7 @@ from toolwire.library.decoding import decode_envelope
 from toolwire_codecs.findings import Diagnostic, Fault, shorten
 from toolwire_codecs.json.values import Json, encode, same_value
 from toolwire_workers.errors import RunError
+from toolwire_workers.files.envelopes import Finding
 from toolwire_workers.files.logs import LogReader
 from toolwire_workers.files.records import LogValue, Problem, Unreadable
 
@@ -167,5 +168,5 @@ def _summary(envelope: CallEnvelope) -> dict[str, Json]:
     return {field: value for field, value in _facts(envelope).items() if field in _SUMMARY}
 
 
-def code_and_path(finding: Diagnostic | Fault) -> str:
+def code_and_path(finding: Diagnostic | Fault | Finding) -> str:
     return f"{finding.code} at {finding.path}" if finding.path else finding.code

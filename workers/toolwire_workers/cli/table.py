@@ -23,18 +23,23 @@ class _Console(Console):
         raise BrokenPipeError
 
 
+def open_console() -> Console:
+    """Standard output, where no text is taken for markup."""
+    escape_unencodable_output()
+    return _Console(
+        color_system=None if os.environ.get("NO_COLOR") else "auto",
+        highlight=False,
+        markup=False,
+        emoji=False,
+        soft_wrap=True,
+    )
+
+
 class CallTable:
     """Column widths are fixed from the start, so that no row waits for a later one."""
 
     def __init__(self) -> None:
-        escape_unencodable_output()
-        self._console = _Console(
-            color_system=None if os.environ.get("NO_COLOR") else "auto",
-            highlight=False,
-            markup=False,
-            emoji=False,
-            soft_wrap=True,
-        )
+        self._console = open_console()
         width = max(self._console.width, 60)
         name_width = min(max(width // 5, 16), 40)
         self._widths = (name_width, name_width, _STATUS_WIDTH, width - 2 * name_width - 15)
@@ -84,7 +89,7 @@ class CallTable:
         )
 
     def _count(self, envelope: CallEnvelope) -> None:
-        name = _fit(envelope.call.name, 64).rstrip() or "(no name)"
+        name = fit(envelope.call.name, 64).rstrip() or "(no name)"
         if name not in self._tools and len(self._tools) >= _MAX_TOOLS:
             name = _OTHER_TOOLS
         self._tools.setdefault(name, Counter())[envelope.status] += 1
@@ -101,11 +106,11 @@ class CallTable:
         return self._row((envelope.stream, envelope.call.name, envelope.status, detail), style)
 
     def _row(self, cells: tuple[str, str, str, str], status_style: str) -> Text:
-        stream, tool, status, detail = map(_fit, cells, self._widths)
+        stream, tool, status, detail = map(fit, cells, self._widths)
         return Text.assemble(f"{stream}  {tool}  ", (status, status_style), f"  {detail.rstrip()}")
 
 
-def _fit(text: str, width: int) -> str:
+def fit(text: str, width: int) -> str:
     shown = printable(text[: 4 * width])
     if cell_len(shown) > width or len(text) > 4 * width:
         return set_cell_size(shown, width - 3) + "..."

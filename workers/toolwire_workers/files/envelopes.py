@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Raw, Struct
 
+from toolwire.envelopes import CallEnvelope
 from toolwire_codecs.json.raw import decode_tolerantly
 from toolwire_codecs.records import UnreadableError, describe
 from toolwire_workers.files.records import LogItem, LogValue, Published
@@ -18,7 +19,7 @@ class _Head(Struct, gc=False):
     data: None = None  # a wrapped record may have any other fields beside this one
 
 
-class _Finding(Struct, gc=False):
+class Finding(Struct, gc=False):
     code: str
     path: str = ""
 
@@ -38,9 +39,9 @@ class CallSummary(Struct, gc=False):
     dialect: str | None = None
     model: str | None = None
     schema: str | None = None
-    error: _Finding | None = None
+    error: Finding | None = None
     original: str | None = None
-    diagnostics: list[_Finding] = []
+    diagnostics: list[Finding] = []
     meta: Raw = Raw(b"null")
 
 
@@ -79,3 +80,10 @@ def summarize(envelope: Published) -> CallSummary | ResultSummary | None:
         return decoder.decode(envelope.value) if decoder else None
     except (ValueError, RecursionError) as error:
         raise UnreadableError(f"the envelope is malformed: {describe(error)}") from None
+
+
+def is_repaired(call: CallEnvelope | CallSummary) -> bool:
+    """Whether the call is `ok` and its arguments were changed."""
+    return call.status == "ok" and (
+        call.original is not None or any(d.code == "original_omitted" for d in call.diagnostics)
+    )

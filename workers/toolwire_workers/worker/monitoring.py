@@ -12,7 +12,9 @@ from prometheus_client import (
 
 from toolwire.envelopes import Finish
 from toolwire_workers.monitoring import SECONDS
+from toolwire_workers.worker.options import MAX_TOOL_LABELS
 from toolwire_workers.worker.outbox import Outbox
+from toolwire_workers.worker.tool_labels import ToolLabels
 
 ERROR_CODES = (
     *("truncated_arguments", "invalid_json", "depth_exceeded", "arguments_too_large"),
@@ -33,7 +35,8 @@ class PartitionGauges(Protocol):
 class Metrics:
     """Every metric that the worker serves, declared once."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_tool_labels: int = MAX_TOOL_LABELS) -> None:
+        self._tool_labels = ToolLabels(max_tool_labels)
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
@@ -48,6 +51,12 @@ class Metrics:
 
         self.records = counter("records", "Input records committed.")
         self.calls = counter("calls", "Calls published, by verdict.", "status", "code")
+        self.tool_calls = counter(
+            "tool_calls", "The same, by tool and model.", "tool", "model", "status", "code"
+        )
+        self.repaired_calls = counter(
+            "repaired_calls", "Ok calls whose arguments were changed.", "tool", "model"
+        )
         self.repairs = counter("repairs", "Diagnostics on published calls.", "code")
         self.streams = counter("streams", "Streams ended.", "finish")
         self.dead_letters = counter("dead_letters", "Dead letters published.", "code")
@@ -74,8 +83,12 @@ class Metrics:
 
     def count(self, outbox: Outbox, now: int) -> None:
         self.records.inc(outbox.consumed)
-        for verdict, count in outbox.calls.items():
+        for (tool, model, code, repaired), count in outbox.calls.items():
+            verdict = "rejected" if code else "ok", code
+            names = self._tool_labels.of(tool, model, code)
             self.calls.labels(*verdict).inc(count)
+            self.tool_calls.labels(*names, *verdict).inc(count)
+            self.repaired_calls.labels(*names).inc(count * repaired)
         for metric, counts in (
             (self.repairs, outbox.repairs),
             (self.streams, outbox.finishes),

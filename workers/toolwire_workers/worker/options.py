@@ -7,6 +7,8 @@ from msgspec import Meta, Struct
 
 from toolwire_workers.kafka.options import TopicName
 
+MAX_TOOL_LABELS = 100
+
 _TOPIC = {"metavar": "TOPIC"}
 
 
@@ -36,6 +38,9 @@ class WorkerOptions(Struct, frozen=True, kw_only=True):
         int | None, Meta(description="serve /healthz, /readyz and /metrics on this port")
     ] = None
     http_host: Annotated[str, Meta(description="the address to serve them on")] = "127.0.0.1"
+    max_tool_labels: Annotated[
+        int, Meta(ge=0, description="pairs of tool and model that metrics name")
+    ] = MAX_TOOL_LABELS
     session_timeout_seconds: Annotated[
         float, Meta(ge=1, le=1800, description="silence after which a worker's partitions move")
     ] = 10.0

@@ -9,6 +9,7 @@ from msgspec import Struct
 from toolwire.envelopes import CallEnvelope
 from toolwire.outputs import DeadLetter, Emitted
 from toolwire_workers.errors import RefusedError
+from toolwire_workers.files.envelopes import is_repaired
 from toolwire_workers.kafka.records import (
     RECORD_OVERHEAD,
     SHORTENED_HEADER,
@@ -154,7 +155,7 @@ class Outbox:
 
         # For metrics and logs, which count a thing only once it is committed.
         self.consumed = 0
-        self.calls: Counter[tuple[str, str]] = Counter()
+        self.calls: Counter[tuple[str, str, str, bool]] = Counter()  # tool, model, code, repaired
         self.repairs: Counter[str] = Counter()
         self.finishes: Counter[str] = Counter()
         self.ended_at: list[int] = []
@@ -166,7 +167,8 @@ class Outbox:
         self.size += len(emitted.encoded)
         envelope = emitted.envelope
         if isinstance(envelope, CallEnvelope):
-            self.calls[envelope.status, envelope.error.code if envelope.error else ""] += 1
+            code = envelope.error.code if envelope.error else ""
+            self.calls[envelope.call.name, envelope.model or "", code, is_repaired(envelope)] += 1
             for diagnostic in envelope.diagnostics:
                 self.repairs[diagnostic.code] += 1
         else:

@@ -37,7 +37,7 @@ class Worker:
         self._kafka = kafka
         self._options = options
         self._setup = setup
-        self._metrics = metrics = Metrics()
+        self._metrics = metrics = Metrics(options.max_tool_labels)
         self._membership = Membership(
             kafka, options.group, options.input_topic, options.session_timeout_seconds, self._assign
         )

@@ -12,7 +12,17 @@ from importlib.abc import InspectLoader
 from importlib.util import find_spec
 from types import ModuleType
 
-COMMANDS = ("replay", "worker", "publish", "record", "project", "explain", "diff", "schema")
+COMMANDS = (
+    "replay",
+    "worker",
+    "publish",
+    "record",
+    "project",
+    "stats",
+    "explain",
+    "diff",
+    "schema",
+)
 
 
 def load_command(name: str) -> ModuleType:

@@ -1,0 +1,115 @@
+"""Count calls by tool, model or cause, the worst first.
+
+Reads envelopes and results, from files or topics. A log of provider events is judged first, as
+`replay` does. Prints a table on a terminal, and one JSON object a group when piped.
+
+--by takes any of tool, model, dialect, status, error, path, repair, schema, outcome, hour, and a
+JSON Pointer into meta. Each call envelope counts as one call. A result gives its call an outcome,
+and counts as a call only if that call's envelope is not in the input.
+
+examples:
+  toolwire stats calls.jsonl
+  toolwire stats gateway.jsonl --tools tools.json --by error,path
+  toolwire stats --bootstrap-servers localhost:9092 --topic calls --since 1d --by model,/tenant
+  toolwire stats --bootstrap-servers localhost:9092 --topic calls --topic results --by tool,outcome
+"""
+
+import os
+import sys
+from contextlib import closing
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from toolwire_workers.cli.commands import rare_garbage_collection
+from toolwire_workers.cli.times import Since, parse_time
+from toolwire_workers.engine_options import EngineOptions, OverrideTools, RecordBytes, load_setup
+from toolwire_workers.errors import RunError, UsageError
+from toolwire_workers.files.records import MAX_RECORD_BYTES
+from toolwire_workers.kafka.options import FILE_OR_TOPIC, NO_CLUSTER, KafkaOptions, TopicName
+from toolwire_workers.terminal import warn
+
+
+class Options(Struct, kw_only=True):
+    files: Annotated[
+        tuple[str, ...],
+        Meta(description="what to count; standard input if none, or for -", extra=FILE_OR_TOPIC),
+    ] = ()
+    topics: Annotated[
+        tuple[TopicName, ...],
+        Meta(
+            description="a topic of events or of envelopes, in place of FILE",
+            extra={"flag": "--topic", "flag_only": True},
+        ),
+    ] = ()
+    since: Since = None
+    by: Annotated[
+        tuple[str, ...],
+        Meta(description="what to group by", extra={"metavar": "FIELD,...", "flag_only": True}),
+    ] = ("tool", "model")
+    top: Annotated[
+        int, Meta(ge=1, description="groups in the table", extra={"flag_only": True})
+    ] = 20
+    format: Annotated[
+        Literal["auto", "json", "table"],
+        Meta(
+            description="auto is a table on a terminal, else JSON lines", extra={"flag_only": True}
+        ),
+    ] = "auto"
+    override_tools: OverrideTools = None
+    engine: EngineOptions = EngineOptions()
+    kafka: KafkaOptions = NO_CLUSTER
+    max_record_bytes: RecordBytes = MAX_RECORD_BYTES
+
+
+def run(options: Options) -> int:
+    import sqlite3
+
+    from toolwire_workers.cli.stats import Tally, parse_fields
+    from toolwire_workers.cli.stats_input import Counting
+
+    fields, topics = parse_fields(options.by), _topics(options)
+    setup = load_setup(options.engine, options.override_tools, warn)
+    since = parse_time("--since", options.since)
+    as_table = options.format == "table" or (options.format == "auto" and sys.stdout.isatty())
+    try:
+        with rare_garbage_collection(), closing(Tally(fields)) as tally:
+            counting = Counting(tally, setup, since)
+            if topics:
+                counting.read_topics(options.kafka, topics)
+            else:
+                counting.read_files(options.files or ("-",), options.max_record_bytes)
+            groups = tally.groups(with_causes=as_table)
+    except sqlite3.Error as error:
+        raise RunError(f"cannot write a temporary file ({error}); set TMPDIR") from None
+    if as_table:
+        from toolwire_workers.cli.stats_table import show_groups
+
+        show_groups(fields, groups, tally.total, options.top)
+    else:
+        sys.stdout.buffer.writelines(tally.json_of(group) + b"\n" for group in groups)
+    return int(counting.failed)
+
+
+def _topics(options: Options) -> list[str]:
+    """In `--topic calls results`, the second arrives as an operand."""
+    advice = "(see toolwire stats --help)"
+    if not options.topics:
+        if not options.files and sys.stdin is not None and sys.stdin.isatty():
+            raise UsageError(f"name a file, pipe one in, or give --topic {advice}")
+        return []
+    if not options.kafka.bootstrap_servers:
+        raise UsageError(f"--topic needs --bootstrap-servers {advice}")
+    for name in options.files:
+        if name == "-" or os.path.isfile(name) or not _is_topic_name(name):
+            raise UsageError(f"give files or --topic, not both {advice}")
+    return list(dict.fromkeys(options.topics + options.files))
+
+
+def _is_topic_name(name: str) -> bool:
+    try:
+        msgspec.convert(name, TopicName)
+    except msgspec.ValidationError:
+        return False
+    return True
