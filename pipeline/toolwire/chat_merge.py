@@ -7,6 +7,7 @@ call that it might belong to is rejected.
 """
 
 from collections.abc import Callable, Collection
+from itertools import pairwise
 from typing import TypeAlias
 
 from toolwire.calls.joining import read_arguments
@@ -19,6 +20,8 @@ Index: TypeAlias = int | str | None
 
 # How text that needs a repair ends: with its brace, a code fence or an end-of-call token.
 _REPAIRABLE_ENDS = ("}", "```", ">")
+_RELABELLED = {"id_changed", "index_changed"}
+_NAMED_AGAIN = {"name_repeated", "repeat_dropped"}
 _MAX_ALIASES = 256
 _LONGEST_NAME = 2048
 
@@ -31,12 +34,41 @@ class _Labelled:
         self.index = index
         self.position = position
         self.name = _NamePieces(draft)
+        self.opened_with_name = bool(draft.name)
+        self.opened_with_id = bool(draft.id)
+        self.restated = False  # its text is more than one value
+        self.interrupted = False  # another call's fragment came between two of its own
+        self.shares_id = False
         self.named_late = False
         self.named_with_text = False
         self.displaced: _Labelled | None = None  # the earlier call under the same index
         self.may_repeat: _Labelled | None = None
         self.took_from = 0  # it took text that any of this many first calls might have owned
         self._looked_whole = (0, False)
+
+    @property
+    def well_labelled(self) -> bool:
+        draft = self.draft
+        own_labels = draft.id and draft.name and self.index == self.position and not self.shares_id
+        return bool(own_labels) and draft.notes.keys() <= {"id_repeated", "name_repeated"}
+
+    @property
+    def loosely_tied(self) -> bool:
+        """Some of its text came under labels that did not say whose it was."""
+        notes = self.draft.notes
+        return (
+            self.opened_unlabelled
+            or (self.out_of_place and ("index_changed" in notes or "name_joined" in notes))
+            or (self.displaced is not None and self.restated)
+        )
+
+    @property
+    def opened_unlabelled(self) -> bool:
+        return not (self.opened_with_name or self.opened_with_id)
+
+    @property
+    def out_of_place(self) -> bool:
+        return self.index != self.position
 
     @property
     def blank(self) -> bool:
@@ -78,12 +110,73 @@ class _Labelled:
         return self._looked_whole[1]
 
 
-def _review(calls: list[_Labelled], settings: Settings) -> None:
+_Values: TypeAlias = dict[_Labelled, Decoded | Fault]
+
+
+def _labels_are_unsound(calls: list[_Labelled], values: _Values, declared: Collection[str]) -> bool:
+    """Whether the calls, as they were read, show that the reading may be wrong."""
+    irregular = [call for call in calls if not call.well_labelled]
+    # One call that merely lacks its name says nothing of the labels.
+    some_are_empty = any(_is_empty(values[call]) for call in calls)
+    if not some_are_empty and all(
+        c.draft.id and c.index == c.position and not (c.draft.notes or c.shares_id)
+        for c in irregular
+    ):
+        return False
+    for call in calls:
+        name = call.draft.name
+        if not name or (declared and name not in declared):
+            return True
+        if call.draft.fault or isinstance(values[call], Fault):
+            return True
+        if call.loosely_tied and some_are_empty:
+            return True
+    notes = {code for call in calls for code in call.draft.notes}
+    if "index_changed" in notes and any(c.interrupted and c.out_of_place for c in calls):
+        return True
+    if "id_changed" in notes and not all(call.opened_with_id for call in calls):
+        return True
+    some_have_ids = len({bool(call.draft.id) for call in calls}) > 1
+    return some_have_ids or any(
+        _may_be_one_name(a, b, values, declared)
+        or (b.opened_unlabelled and _same(values[a], values[b]))
+        for a, b in pairwise(calls)
+    )
+
+
+def _may_be_one_name(
+    first: _Labelled, second: _Labelled, values: _Values, declared: Collection[str]
+) -> bool:
+    start, rest = first.draft.name, second.draft.name
+    own_id = second.draft.id not in ("", first.draft.id)
+    if not _is_empty(values[first]) or (own_id and second.index not in (None, first.index)):
+        return False
+    return (
+        (rest.startswith(start) and rest != start) or start + rest in declared or rest[0] in "_-."
+    )
+
+
+def _doubt_all_that_could_change(calls: list[_Labelled], values: _Values) -> None:
+    """A call stands if it came whole with its name, or unbroken after calls that all did."""
+    earlier_stand = True
+    for call in calls:
+        value, draft = values[call], call.draft
+        complete = isinstance(value, Decoded) and not _is_empty(value) and call.opened_with_name
+        in_one_piece = call.named_with_text and len(draft.arguments.pieces) == 1
+        if call.displaced and isinstance(values[call.displaced], Fault):
+            in_one_piece = False  # it may be the middle of that call's text
+        stands = complete and (in_one_piece or (earlier_stand and not call.interrupted))
+        stands &= "repeat_dropped" not in draft.notes
+        earlier_stand &= stands
+        if not stands and draft.name and isinstance(value, Decoded):
+            draft.doubt("the labels of the response's fragments contradict each other")
+
+
+def _review(calls: list[_Labelled], values: _Values) -> None:
     """Drop repeats, and doubt each empty call whose arguments may have gone to a neighbour.
 
     That is the commonest way to be wrong, because such a call would run as `{}`.
     """
-    values = {call: read_arguments(call.draft.arguments, settings).result for call in calls}
     for call in calls:
         _drop_if_repeat(call, values)
     calls = [call for call in calls if not call.draft.dropped]
@@ -113,11 +206,11 @@ def _is_empty(value: Decoded | Fault) -> bool:
     return isinstance(value, Decoded) and value.value == {}
 
 
-def _drop_if_repeat(call: _Labelled, values: dict[_Labelled, Decoded | Fault]) -> None:
-    original = call.may_repeat
-    if original and original.draft.dropped:
-        original = call.may_repeat = original.may_repeat
-    if original is None or len({original.draft.id, call.draft.id} - {""}) > 1:
+def _drop_if_repeat(call: _Labelled, values: _Values) -> None:
+    if (copy := call.may_repeat) is None:
+        return
+    original = call.may_repeat = copy.may_repeat if copy.draft.dropped else copy
+    if original is None or len({original.draft.id, copy.draft.id, call.draft.id} - {""}) > 1:
         return
     if call.blank or _same(values[call], values[original]):
         call.draft.dropped = True
@@ -141,7 +234,6 @@ class Merger:
         self._by_index: dict[Index, _Labelled] = {}
         self._by_id: dict[str, list[_Labelled]] = {}
         self._last: _Labelled | None = None
-        self._needs_review = False
 
     def adopt(self, draft: Draft, index: Index, named_with_text: bool) -> None:
         """Take over a first call that was opened with all its labels."""
@@ -158,6 +250,7 @@ class Merger:
         if call is None:
             call, unlabelled = self._open(index, call_id, name, owner), False
         else:
+            call.interrupted |= call is not self._last
             self._extend(call, index, call_id, name)
         if unlabelled:
             self._check_other_owners(call, index, call_id, name)
@@ -175,8 +268,21 @@ class Merger:
     def close(self, settings: Settings) -> None:
         for call in self._calls:
             call.name.settle(self._declared)
-        if self._needs_review and len(self._calls) > 1:
-            _review(self._calls, settings)
+        calls = self._calls
+        if len(calls) > 1 and not all(call.well_labelled for call in calls):
+            values: _Values = {}
+            for call in calls:
+                reading = read_arguments(call.draft.arguments, settings)
+                values[call], call.restated = reading.result, bool(reading.changes)
+            _review(calls, values)
+            calls = [call for call in calls if not call.draft.dropped]
+            if _labels_are_unsound(calls, values, self._declared()):
+                _doubt_all_that_could_change(calls, values)
+        for call in calls:
+            notes = call.draft.notes.keys()
+            shared = call.interrupted and len(self._by_id.get(call.draft.id, ())) > 1
+            if (shared or notes & _RELABELLED) and notes & _NAMED_AGAIN:
+                call.draft.doubt("its name came again under new labels, as another call's would")
 
     def _find(
         self, owner: _Labelled | None, index: Index, call_id: str, name: str, text: str
@@ -192,7 +298,7 @@ class Merger:
             return None
         if call_id and owner.draft.id:
             return None if (name and owner.draft.name) or owner.complete else owner
-        return None if name and self._names_another(owner, name, text) else owner
+        return None if name and self._names_another(owner, call_id, name, text) else owner
 
     def _by_known_id(
         self, owner: _Labelled | None, index: Index, call_id: str, name: str, text: str
@@ -205,7 +311,7 @@ class Merger:
                 return None
             if text and owner and index is not None and not owner.complete:
                 _doubt(call, [owner])
-        if name and name != call.draft.name and self._names_another(call, name, text):
+        if name and name != call.draft.name and self._names_another(call, call_id, name, text):
             return None
         call.draft.note("id_repeated", "The call's id came more than once, and counts once.")
         return call
@@ -226,7 +332,7 @@ class Merger:
             return None
         return newest if owner is None or (owner.complete and not owner.says(text)) else None
 
-    def _names_another(self, owner: _Labelled, name: str, text: str) -> bool:
+    def _names_another(self, owner: _Labelled, call_id: str, name: str, text: str) -> bool:
         """Whether a name under the labels of `owner` begins a new call."""
         known, starts = owner.draft.name, text.lstrip()[:1]
         if not known:
@@ -240,9 +346,16 @@ class Merger:
         if owner.may_repeat:
             return True
         declared = self._declared()
+        grows = name.startswith(known)
+        if grows and owner.draft.id and not call_id:
+            return False  # a second call would have an id, as the first has
         if known in declared and name in declared:
             return not any(tool.startswith(known + name) for tool in declared)
-        if not (declared or owner.draft.id or name.startswith(known)) and starts == "{":
+        if (
+            not declared
+            and call_id == owner.draft.id
+            and (grows or (starts == "{" and not call_id))
+        ):
             owner.draft.doubt("a second name may go on with the first or begin another call")
         return False
 
@@ -256,9 +369,14 @@ class Merger:
             call.displaced = owner
         if owner and owner.draft.name == name and not (call_id and owner.draft.id):
             call.may_repeat = owner
-        elif self._last and self._last.draft.name == name and self._last.draft.id and not call_id:
+        elif (
+            self._last
+            and self._last.draft.name == name
+            and self._last.opened_with_id
+            and not call_id
+        ):
             call.may_repeat = self._last
-        self._needs_review |= bool(owner or call.may_repeat) or call_id in self._by_id or not name
+        call.shares_id = call_id in self._by_id
         return call
 
     def _extend(self, call: _Labelled, index: Index, call_id: str, name: str) -> None:
@@ -314,7 +432,6 @@ class Merger:
 
     def _mark_loose(self, call: _Labelled) -> None:
         call.took_from = len(self._calls)
-        self._needs_review = True
 
 
 def _doubt(call: _Labelled, candidates: list[_Labelled]) -> None:
