@@ -41,7 +41,7 @@ _REASONS = {
         *("insufficient_system_resource", "schema_enforcement_failed", "escalation"),
         *("malformed_function_call", "malformed_response", "malformed_model_output"),
         *("malformed_tool_use", "unexpected_tool_call", "too_many_tool_calls"),
-        "missing_thought_signature",
+        *("missing_thought_signature", "pup_limited_disabled"),
     ),
     Outcome.ABORTED: (
         *("abort", "aborted", "cancelled", "canceled", "user_cancel"),

@@ -134,7 +134,7 @@ def _labels_are_unsound(calls: list[_Labelled], values: _Values, declared: Colle
     notes = {code for call in calls for code in call.draft.notes}
     if "index_changed" in notes and any(c.interrupted and c.out_of_place for c in calls):
         return True
-    if "id_changed" in notes and not all(call.opened_with_id for call in calls):
+    if "id_changed" in notes and any(c.displaced or not c.opened_with_id for c in calls):
         return True
     some_have_ids = len({bool(call.draft.id) for call in calls}) > 1
     return some_have_ids or any(
@@ -351,11 +351,8 @@ class Merger:
             return False  # a second call would have an id, as the first has
         if known in declared and name in declared:
             return not any(tool.startswith(known + name) for tool in declared)
-        if (
-            not declared
-            and call_id == owner.draft.id
-            and (grows or (starts == "{" and not call_id))
-        ):
+        no_new_label = not declared and call_id == owner.draft.id
+        if no_new_label and (grows or (starts == "{" and not call_id)):
             owner.draft.doubt("a second name may go on with the first or begin another call")
         return False
 
@@ -367,15 +364,11 @@ class Merger:
         elif owner:
             call.draft.note("index_reused", "The call has the index of an earlier one.")
             call.displaced = owner
+        last = self._last
         if owner and owner.draft.name == name and not (call_id and owner.draft.id):
             call.may_repeat = owner
-        elif (
-            self._last
-            and self._last.draft.name == name
-            and self._last.opened_with_id
-            and not call_id
-        ):
-            call.may_repeat = self._last
+        elif last and last.draft.name == name and last.opened_with_id and not call_id:
+            call.may_repeat = last
         call.shares_id = call_id in self._by_id
         return call
 

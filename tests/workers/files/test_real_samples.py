@@ -13,6 +13,8 @@ CALLS = {
     "go-vcr-chat.yaml": [("Person", "ok")],
     "ruby-vcr-bedrock.yml": [("array_params", "ok")],
     "ruby-vcr-gemini-stream.yml": [("weather", "ok")] * 2,
+    "xai-hosted-search.json": [],
+    "responses-tool-search.jsonl": [("tool_search_call", "unsupported_call")],
     "gemini-interactions.json": [("getWeather", "ok")],
     "gemini-interactions-stream.jsonl": [("getWeather", "ok")],
 }
