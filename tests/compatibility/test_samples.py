@@ -1,5 +1,7 @@
 """Format 1 of wrapped records and of envelopes. The samples are kept, never regenerated."""
 
+from msgspec import Raw
+
 from tests.support import ROOT
 from tests.support.engine import Run
 from tests.support.streams import DIALECTS
@@ -11,8 +13,13 @@ SAMPLES = ROOT / "tests" / "samples"
 
 def without_newer_fields(envelope, saved):
     """Fields may be added to format 1. All that the sample has must stay, to the byte."""
-    known = members(saved).keys()
-    return encode({key: value for key, value in members(envelope).items() if key in known})
+    if not (envelope.startswith(b"{") and saved.startswith(b"{")):
+        return envelope
+    now, then = members(envelope), members(saved)
+    kept = {key: bytes(value) for key, value in now.items() if key in then}
+    for key in kept.keys() - {"call", "wire", "meta"}:  # these hold the user's own keys
+        kept[key] = without_newer_fields(kept[key], bytes(then[key]))
+    return encode({key: Raw(value) for key, value in kept.items()})
 
 
 def dialects_in(path):
