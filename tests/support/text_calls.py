@@ -46,6 +46,7 @@ def _wide(text):
 # Each of these is `PAID`.
 WRITTEN = {
     "hermes": HERMES,
+    "hermes-fenced": f"<tool_call>\n```json\n{OBJECT}\n```\n</tool_call>",
     "hermes-no-closer": f"<tool_call>{OBJECT}",
     "hermes-arguments-first": f'<tool_call>{{"arguments": {JSON}, "name": "pay"}}</tool_call>',
     "hermes-python-quotes": HERMES.replace('"', "'"),
@@ -79,6 +80,7 @@ WRITTEN = {
     "llama-bare": f'{{"type": "function", "name": "pay", "parameters": {JSON}}}',
     "llama-list": f"[{PYTHON}]",
     "llama-list-tagged": f"<|python_start|>[{PYTHON}]<|python_end|>",
+    "bare-chat-field": f'{{"tool_calls": [{{"type": "function", "function": {OBJECT}}}]}}',
     "bare-array": f"[{OBJECT}]",
     "bare-chat-entry": f'{{"id": "call_1", "type": "function", "function": {OBJECT}}}',
     "harmony": (

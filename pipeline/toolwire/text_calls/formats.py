@@ -95,6 +95,15 @@ def _object(value: Bracketed, markup: str = "", *, outermost: bool = True) -> Wr
     return WrittenCall(name[2] if name else "", markup, arguments, None if whole else BROKEN)
 
 
+def _objects_before(footer: str) -> Parser:
+    def parse(cursor: Cursor, marker: re.Match[str]) -> list[WrittenCall]:
+        calls = _objects(cursor, marker)
+        cursor.take(_tag(footer))
+        return calls
+
+    return parse
+
+
 def _bare_objects(cursor: Cursor, marker: re.Match[str]) -> list[WrittenCall]:
     """A tool's definition has a name and parameters too."""
     calls = _objects(cursor, marker)
@@ -145,9 +154,12 @@ def _tagged(header: str, opening: str, closing: str, end: str, padding: str = ""
             whole &= bool(cursor.take(_tag(closing)))
             whole &= not _TAG_REMAINS.search(text)
             flag = found.groupdict().get("string")
+            indented = text.endswith((" ", "\t")) and text.rstrip(" \t").endswith("\n")
+            wrapped = not flag and (
+                text.startswith(("\r", "<![CDATA[")) or (indented if padding else text[:1] == "\n")
+            )
             text = text.removeprefix(padding).removesuffix(padding)
             is_string = flag == "true" if flag else None
-            wrapped = not (padding or flag) and text.startswith(("\n", "\r", "<![CDATA["))
             parameters.append(Parameter(found["key"].strip(), text, is_string, wrapped))
         whole &= bool(cursor.take(_tag(end)))
         return [_call(cursor, marker, parameters, whole=whole)]
@@ -262,6 +274,12 @@ def _after_openers(rest: str) -> str:
 # The first whose marker matches reads the call.
 FORMATS: dict[str, Format] = {
     "JSON after a token": Format(_after_openers(rf"(?=(?:\[{SPACE})?\{{)"), _objects),
+    "fenced JSON after a token": Format(
+        _after_openers(rf"```(?:json)?{SPACE}(?=[\[{{])"), _objects_before("```")
+    ),
+    "a Chat message's field": Format(
+        rf'\{{{SPACE}"tool_calls" ?:{SPACE}(?=\[{SPACE}\{{)', _objects_before("}"), plain=True
+    ),
     "Python after a token": Format(_after_openers(rf"(?=\[?{NAME}{_KEYWORDS})"), _python),
     "Qwen XML, Llama tags": Format(
         f"<function={_NAMED}",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.engine import replay, toolbox
+from tests.support.engine import replay, replay_bare, toolbox
 from tests.support.text_calls import (
     HERMES,
     HERMES_TIDE,
@@ -155,6 +155,8 @@ def test_nothing_in_a_string_is_syntax(markup):
     "text",
     [
         qwen("ref", "7"),
+        qwen("to", "Ann").replace("\n", "\r\n"),
+        qwen("to", "Ann").replace("\n", "\n  "),
         qwen("cents", "25.000"),
         qwen("memo", "null"),
         qwen("undeclared", "7"),
@@ -211,3 +213,39 @@ def test_a_doubtful_call_is_not_recovered(text):
 )
 def test_an_ordinary_answer_has_no_call(text):
     assert run(text).calls == []
+
+
+WHOLE = {
+    "openai-chat": {"choices": [{"message": {"reasoning": HERMES}, "finish_reason": "stop"}]},
+    "openai-responses": {
+        "object": "response",
+        "status": "completed",
+        "output": [{"type": "message", "content": [{"type": "output_text", "text": HERMES}]}],
+    },
+    "anthropic": {
+        "type": "message",
+        "content": [{"type": "text", "text": HERMES}],
+        "stop_reason": "end_turn",
+    },
+    "gemini": {"candidates": [{"content": {"parts": [{"text": HERMES}]}, "finishReason": "STOP"}]},
+    "bedrock-converse": {
+        "output": {"message": {"role": "assistant", "content": [{"text": HERMES}]}},
+        "stopReason": "end_turn",
+    },
+    "ollama-native": {"model": "m", "message": {"content": HERMES}, "done": True},
+    "cohere-v2": {
+        "message": {"role": "assistant", "content": [{"type": "text", "text": HERMES}]},
+        "finish_reason": "COMPLETE",
+    },
+    "gemini-interactions": {
+        "object": "interaction",
+        "status": "completed",
+        "steps": [{"type": "model_output", "content": [{"type": "text", "text": HERMES}]}],
+    },
+}
+
+
+@pytest.mark.parametrize("dialect", WHOLE)
+def test_a_whole_response_in_a_file(dialect):
+    result = replay_bare([{"id": "r1", **WHOLE[dialect]}], tools=TOOLS, text_calls="recover")
+    assert result.runnable == [PAID] and result.call["dialect"] == dialect

@@ -71,6 +71,9 @@ class CohereReader(BlockReader):
     def read(self, event: bytes | Raw) -> bool:
         head = decode_tolerantly(_EVENT, event)
         delta = head.delta or _Delta()
+        is_whole = head.type is None and head.message and head.finish_reason
+        if is_whole or head.type == "message-start":
+            self.sink.identify(None, head.id, opens=True)
         if self.sink.wants_text and (message := delta.message or head.message):
             self._reply.read((head.index or 0) if head.type else None, message)
         if usage := members_in(delta.usage or head.usage):
@@ -85,14 +88,11 @@ class CohereReader(BlockReader):
                     self._start(head.index, call)
             case "tool-call-end":
                 self.stop(head.index)
-            case "message-start":
-                self.sink.identify(None, head.id, opens=True)
             case "message-end":
                 if holds_something(delta.error):
                     self.sink.fail(Outcome.ERROR, describe_error(delta.error))
                 self._finish(delta.finish_reason)
-            case None if head.message and head.finish_reason:
-                self.sink.identify(None, head.id, opens=True)
+            case None if is_whole:
                 for index, call in enumerate(_calls(head.message)):
                     self._start(index, call, whole=True)
                 self._finish(head.finish_reason)
