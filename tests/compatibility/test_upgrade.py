@@ -66,7 +66,8 @@ def straddling_streams():
 def what_executors_act_on(line):
     """A later release may add fields to an envelope, but may not change these."""
     envelope = json.loads(line)
-    facts = [envelope.get(key) for key in ("id", "status", "call", "finish", "calls", "rejected")]
+    keys = ("status", "call") if envelope["kind"] == "call" else ("finish", "calls", "rejected")
+    facts = [envelope[key] for key in ("id", *keys)]
     return json.dumps(facts).encode()
 
 
