@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 from aiokafka import ConsumerRecord
+from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -37,27 +38,31 @@ def run_demo(address: str) -> list[ConsumerRecord]:
 
 
 def show(records: list[ConsumerRecord]) -> None:
-    print("\nThe output topic holds these envelopes:\n")
-    for record in records:
-        print(record.value.decode())
-    table = Table("stream", "provider", "tool", "arguments", "verdict", title="\nIn short")
-    for column in table.columns:
-        column.overflow = "fold"
-    for envelope in (json.loads(record.value) for record in records):
-        if envelope["kind"] != "call":
-            continue
+    envelopes = [json.loads(record.value) for record in records]
+    calls = [envelope for envelope in envelopes if envelope["kind"] == "call"]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in ("stream", "tool", "arguments", "verdict"):
+        table.add_column(heading, overflow="fold", no_wrap=heading != "arguments")
+    for envelope in calls:
         call = envelope["call"]
         if envelope["status"] == "ok":
             arguments = json.dumps(call["arguments"])
             repairs = (diagnostic["code"] for diagnostic in envelope["diagnostics"])
-            verdict = Text(", ".join(["ok", *repairs]), "green")
+            verdict = Text("\n".join(["ok", *repairs]), "green")
         else:
             arguments = envelope["original"]
-            verdict = Text(f"rejected, {envelope['error']['code']}", "red")
-        table.add_row(
-            envelope["stream"], envelope["dialect"], call["name"], Text(arguments), verdict
-        )
+            verdict = Text(f"rejected\n{envelope['error']['code']}", "red")
+        stream = Text.assemble(envelope["stream"], "\n", (envelope["dialect"], "dim"))
+        table.add_row(stream, Text(call["name"]), Text(arguments), verdict)
     Console(width=None if sys.stdout.isatty() else 120).print(table)
+
+    print(f"The output topic holds {len(envelopes)} envelopes: one a call, and one a stream's end.")
+    print("This is a repaired call's, less its copy for each provider:\n")
+    repaired = next(call for call in calls if call["status"] == "ok" and "original" in call)
+    del repaired["providers"]
+    print(json.dumps(repaired, separators=(",", ":")))
+    print("\nTo see them all: toolwire replay examples/gateway.jsonl --format json \\")
+    print("                     --tools examples/tools.json\n", flush=True)
 
 
 def _say(step: str) -> None:
