@@ -51,6 +51,12 @@ def test_an_override_replaces_its_namesake_and_keeps_the_rest(files, own, config
     assert (outcome.status, outcome.err, outcome.verdicts) == (0, "", ["schema_violation", refund])
 
 
+def test_an_override_repairs_no_name_where_no_tool_is_declared(files):
+    log = traffic(None).replace('"name":"pay"', '"name":"functions.pay"')
+    plain, tried = (toolwire("replay", *f, stdin=log) for f in ((), ("--override-tools", files[1])))
+    assert tried.out == plain.out
+
+
 def test_an_override_declares_no_tool_that_the_model_was_not_offered(files):
     outcome = toolwire("replay", "--override-tools", files[1], stdin=traffic([tool("refund")]))
     assert outcome.verdicts == ["unknown_tool", {"cents": 5}]

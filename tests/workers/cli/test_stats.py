@@ -135,9 +135,10 @@ def test_names_stay_text_and_the_table_fits(width):
 
 def test_bad_lines_are_named_and_the_rest_is_counted():
     lines = json_lines([call("a"), call("b", status=3), call("c", v=2), call("d", kind="new")])
+    lines += json_lines([call("f", v="1")])
     outcome = toolwire("stats", stdin=lines + '{"v":1,"kind":"ca\n' + json_lines([call("e")]))
     assert (outcome.status, outcome.envelopes[0]["calls"]) == (1, 2)
-    assert [line.split(":")[1] for line in outcome.err.splitlines()] == ["2", "3", "5"]
+    assert [line.split(":")[1] for line in outcome.err.splitlines()] == ["2", "3", "5", "6"]
 
 
 @pytest.mark.parametrize(

@@ -66,8 +66,10 @@ def test_a_failed_request_and_a_missing_body_are_told(cassette):
         "id: 7\nevent: push\ndata:\n  colour: red\n",
         "apiVersion: v1\nkind: ConfigMap\ndata: {a: b}\n" + "other: x\n" * 20_000,
         "name: x",
+        ":größe: 1\n:body: |\n  " + STREAM.replace("\n", "\n  "),
+        "```yaml\nbody: |\n  " + STREAM.replace("\n", "\n  ") + "\n```\n",
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_other_yaml_gets_one_line(text):
     for encode in ENCODINGS.values():
@@ -76,7 +78,9 @@ def test_other_yaml_gets_one_line(text):
         assert "looks like YAML, but is no cassette" in outcome.err
 
 
-@pytest.mark.parametrize("start", ["INFO: starting\n", "---\n", "# Monday\n", "id: 1\nretry: 5\n"])
+@pytest.mark.parametrize(
+    "start", ["INFO: starting\n", "---\n", "# Monday\n", "```\n", "id: 1\nretry: 5\n"]
+)
 def test_a_log_that_starts_as_yaml_might_is_still_read(start):
     assert toolwire("replay", stdin=start + STREAM).verdicts == [{"cents": "5"}]
     assert read(start + STREAM, step=3) == read(start + STREAM)
@@ -98,3 +102,9 @@ def test_a_record_with_the_fields_of_an_envelope_is_still_a_record():
         {"v": 1, "kind": "call", "stream": "s", "data": event} for event in chat_events("{}")
     )
     assert toolwire("replay", stdin="\n".join(map(compact, records))).verdicts == [{}]
+
+
+def test_an_abort_with_the_fields_of_an_envelope_still_aborts():
+    records = [{"stream": "s", "data": event} for event in chat_events("{}")]
+    records.append({"v": 1, "kind": "end", "stream": "s", "end": "abort"})
+    assert toolwire("replay", stdin="\n".join(map(compact, records))).verdicts == ["voided"]

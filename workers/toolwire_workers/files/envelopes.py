@@ -13,10 +13,15 @@ from toolwire_workers.files.records import LogItem, LogValue, Published
 
 
 class _Head(Struct, gc=False):
-    v: int
+    v: object
     kind: str
     stream: str
-    data: None = None  # a wrapped record may have any other fields beside this one
+    # A wrapped record may have the fields above too, and shows itself by one of these.
+    data: None = None
+    seq: None = None
+    tools: None = None
+    await_end: None = None
+    end: None = None
 
 
 class Finding(Struct, gc=False):
@@ -73,8 +78,10 @@ def mark_envelopes(items: Iterable[LogItem]) -> Iterator[LogItem]:
 
 def summarize(envelope: Published) -> CallSummary | ResultSummary | None:
     """None for any other kind. Raises `UnreadableError`."""
-    if envelope.version > 1:
+    if isinstance(envelope.version, int) and envelope.version > 1:
         raise UnreadableError(f"the envelope is of format {envelope.version}; upgrade toolwire")
+    if envelope.version != 1:
+        raise UnreadableError("the envelope is malformed: `v` must be the number 1")
     decoder = _SUMMARIES.get(envelope.kind)
     try:
         return decoder.decode(envelope.value) if decoder else None

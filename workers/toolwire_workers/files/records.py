@@ -34,7 +34,7 @@ class LogValue(Struct):
 class Published(Struct):
     """An envelope, of format `version`: toolwire's output, and no record of a stream."""
 
-    version: int
+    version: object
     kind: str
     stream: str
     value: bytes
