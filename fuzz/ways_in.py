@@ -43,6 +43,7 @@ class Verdict(NamedTuple):
 Verdicts: TypeAlias = list[Verdict]
 
 _LOADER = ToolLoader()
+_SETTINGS = Settings(turns=True)
 
 
 class _Head(msgspec.Struct):
@@ -51,6 +52,7 @@ class _Head(msgspec.Struct):
     choice: int = 0
     call: dict[str, msgspec.Raw] = {}
     error: dict[str, Any] = {}
+    turns: msgspec.Raw = msgspec.Raw(b"null")
 
 
 def verdicts(envelopes: Iterable[bytes]) -> Verdicts:
@@ -65,6 +67,11 @@ def verdicts(envelopes: Iterable[bytes]) -> Verdicts:
         for head in heads
         if head.kind == "call"
     ]
+
+
+def turns(envelopes: Iterable[bytes]) -> list[Any]:
+    heads = (msgspec.json.decode(envelope, type=_Head) for envelope in envelopes)
+    return [json.loads(bytes(h.turns), parse_float=Decimal) for h in heads if h.kind == "end"]
 
 
 def identities(envelopes: Iterable[bytes]) -> list[tuple[str, str]]:
@@ -93,7 +100,7 @@ class Ways:
 
     def __init__(self, tools: bytes | None = None) -> None:
         self._tools = tools
-        self._setup = Setup(Settings(), _LOADER.load(tools) if tools else None, _LOADER, None)
+        self._setup = Setup(_SETTINGS, _LOADER.load(tools) if tools else None, _LOADER, None)
 
     def of_log(self, log: bytes) -> dict[str, list[bytes]]:
         """The envelopes of a saved log. They are the same to the byte, but for lost records."""
@@ -107,14 +114,14 @@ class Ways:
         with no_short_path():
             return ways | {"replay, without the short path": self.replay(log)}
 
-    def of_body(self, body: bytes) -> dict[str, Verdicts]:
-        """The verdicts on one response's bytes, where the way in knows that it is one response."""
+    def of_body(self, body: bytes) -> dict[str, list[bytes]]:
+        """The envelopes of one response's bytes, where the way in knows that it is one response."""
         pieces = [body[at : at + 11] for at in range(0, len(body), 11)]
         data = json.dumps(body.decode(errors="surrogateescape"), ensure_ascii=False)
         text = data.encode(errors="surrogateescape")
         record = b'{"stream":"s","seq":0,"await_end":true,"end":true,"data":%b}\n' % text
         picked = Picker(["stream=/id", "data=/body", "end=true"])
-        ways = {
+        return {
             "parse": self._parse(body),
             "parse, a few bytes at a time": self._parse(pieces),
             "the publisher": self._publisher(pieces),
@@ -122,7 +129,6 @@ class Ways:
             "a wrapped record": self.replay(record),
             "--pick": self.replay(b'{"id":"s","body":%b}' % text, picker=picked),
         }
-        return {way: verdicts(envelopes) for way, envelopes in ways.items()}
 
     def of_objects(self, events: list[Any]) -> dict[str, Verdicts]:
         ways = {
@@ -179,6 +185,8 @@ class Ways:
     def _parse(self, source: Any) -> list[bytes]:
         envelopes: list[Any] = []
         with suppress(toolwire.UnreadableEventError):
-            for each in toolwire.parse(source, tools=self._tools, stream=STREAM, numbers="decimal"):
+            for each in toolwire.parse(
+                source, tools=self._tools, settings=_SETTINGS, stream=STREAM, numbers="decimal"
+            ):
                 envelopes.append(each)
         return list(map(toolwire.to_json, envelopes))

@@ -130,6 +130,7 @@ class Dialect(Struct, frozen=True):
     tokens: Callable[[Mapping[str, int]], tuple[int, int]] | None = None
     # Every event has the response's id, and a finish reason may be the last that comes.
     chunked: bool = False
+    usage_comes_last: bool = False  # after the event that ends a stream
     ids_optional: bool = False
     object_arguments_only: bool = False
     # If the provider carries other dialects' events: the text inside one, or None for any other.

@@ -1,9 +1,9 @@
-"""The same bytes get the same verdicts by every way in, as a saved log and as a response's body."""
+"""The same bytes get the same verdicts and turns by every way in, as a log and as a body."""
 
 import re
 
 from fuzz.envelopes import TOOLS
-from fuzz.ways_in import Ways, identities
+from fuzz.ways_in import Ways, identities, turns, verdicts
 
 _WAYS = Ways(TOOLS)
 # A file's own times and partitions count in `replay`, and the topic's do once it is published.
@@ -27,6 +27,7 @@ def check_log(ways: Ways, log: bytes) -> list[bytes]:
 
 def check_body(ways: Ways, body: bytes) -> list[tuple[object, ...]]:
     given = ways.of_body(body)
-    for way, verdicts in given.items():
-        assert verdicts == given["parse"], f"{way} differs from parse"
-    return list(given["parse"])
+    expected = verdicts(given["parse"]), turns(given["parse"])
+    for way, envelopes in given.items():
+        assert (verdicts(envelopes), turns(envelopes)) == expected, f"{way} differs from parse"
+    return list(expected[0])

@@ -9,7 +9,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from toolwire.envelopes import Call, CallEnvelope, EndEnvelope, ProgressEnvelope, ResultEnvelope
+    from toolwire.envelopes import (
+        AssistantTurn,
+        Call,
+        CallEnvelope,
+        EndEnvelope,
+        ProgressEnvelope,
+        ResultEnvelope,
+        TurnPart,
+        Usage,
+    )
     from toolwire.library.decoding import Envelope, decode_envelope, to_json
     from toolwire.library.parser import Parser, UnreadableEventError, parse
     from toolwire.library.results import tool_results
@@ -20,6 +29,7 @@ if TYPE_CHECKING:
     from toolwire_codecs.findings import Diagnostic, Fault
 
 __all__ = [
+    "AssistantTurn",
     "Call",
     "CallEnvelope",
     "Diagnostic",
@@ -32,7 +42,9 @@ __all__ = [
     "Settings",
     "Tools",
     "ToolsError",
+    "TurnPart",
     "UnreadableEventError",
+    "Usage",
     "decode_envelope",
     "expand_type_refs",
     "parse",
@@ -44,6 +56,9 @@ __all__ = [
 # Each name is imported when first used, so that `toolwire --help` does not load the engine.
 _HOMES = {
     "toolwire.envelopes": (
+        "AssistantTurn",
+        "TurnPart",
+        "Usage",
         "Call",
         "CallEnvelope",
         "EndEnvelope",

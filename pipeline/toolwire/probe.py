@@ -34,7 +34,7 @@ class Probe:
         self.dialect: Dialect | None = None
         self.response_id = ""
         self.identified = self.opens = self.finishes = self.early = False
-        self.has_usage = self.has_choices = self.is_error = False
+        self.has_usage = self.only_counts = self.has_choices = self.is_error = False
         self.terminal = event == DONE
         self.pieces: list[Piece] = []
         self.drafts: list[Draft] = []
@@ -56,6 +56,7 @@ class Probe:
                 reader.close()
                 return
         self.terminal = self.is_error = is_error(outline)
+        self.only_counts = not outline.type and is_filler(outline)
 
     @property
     def looks_like_event(self) -> bool:

@@ -23,7 +23,8 @@ def usage_of(dialect: Dialect | None, first: bytes, last: bytes) -> Usage | None
         except (ValueError, RecursionError):
             continue
         for name, value in fields.items():
-            if type(value) in (int, float) and 0 < value < _MOST_TOKENS:
-                counts[name] = int(value)
+            if type(value) in (int, float) and 0 <= value < _MOST_TOKENS:
+                counts[name] = int(value) or counts[name]  # gateways fill in zeros
     tokens = dialect.tokens(counts)
-    return Usage(*tokens) if any(tokens) else None
+    is_told = any(tokens) or any(dialect.tokens(Counter(counts.keys())))
+    return Usage(*tokens) if is_told else None

@@ -11,7 +11,7 @@ import pytest
 from fuzz.mutation import JsonMutator
 from fuzz.targets.parity import check_body, check_log
 from fuzz.ways_in import Ways, verdicts
-from tests.support import ROOT
+from tests.support import ROOT, whole_replies
 from tests.support.engine import DONE, dumps, exact, wrap
 from tests.support.streams import DIALECTS, Call, chunk, entry, streamed, two_choices
 from toolwire import stream
@@ -24,6 +24,10 @@ CASES = {
     f"{path.parent.name}/{path.stem}": exact(path.read_bytes())
     for path in sorted((ROOT / "tests/quirks").glob("*/*.json"))
 } | {dialect: {"events": streamed(dialect, [PAY], size=2)} for dialect in DIALECTS}
+CASES |= {
+    f"{dialect} with text": {"events": whole_replies.streamed_reply(dialect)}
+    for dialect in whole_replies.DIALECTS
+}
 CHAT = CASES["openai-chat"]["events"]
 PLAIN = Ways()
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.requests.fields import Fields, attach
 from toolwire_codecs.requests.transcript import (
     Call,
@@ -187,6 +188,16 @@ class Evidence(IntEnum):
     TOOLS = 6
 
 
+class Replies(Struct, frozen=True):
+    """How the pieces of envelopes that are in a provider's own shapes enter a transcript."""
+
+    read_result: Callable[[Fields], Part] | None = None
+    read_native: Callable[[Fields], Part] | None = None
+    # The text with this array of citations, if the provider takes them back.
+    cite: Callable[[Text, Raw], Part] = lambda text, citations: text
+    listed: bool = False  # whether a lone text goes back in an array
+
+
 class RequestFormat(Struct, frozen=True, kw_only=True):
     """One provider's request: how it is recognized, read and written."""
 
@@ -199,6 +210,7 @@ class RequestFormat(Struct, frozen=True, kw_only=True):
     unframe: Callable[[Fields], Fields | None] = lambda body: None
     read: Callable[[Fields], Transcript]
     habits: Habits = Habits()
+    replies: Replies = Replies()
 
     rules: Callable[[str], Rules]
     # The origin whose entries it takes back as they are, if that is not always its own name.
@@ -238,6 +250,10 @@ def read_output(
 
 def native(block: Fields, origin: str, kind: str | None, text: str | None = None) -> Native:
     return Native(kind or "unknown", text, origin=origin, extra=block.raw)
+
+
+def with_field(text: Text, key: str, value: Raw) -> Text:
+    return structs.replace(text, extra=Raw(encode(attach({key: value}, text.extra))))
 
 
 def left_out(kind: str | None, url: str | None = None) -> str:

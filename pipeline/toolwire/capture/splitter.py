@@ -125,13 +125,15 @@ class Splitter:
         self._tracks = _Tracks()
         self._by_id = _IdRouter(self._tracks)
         self._by_turn = _TurnRouter(self._tracks)
+        self._last_event: Probe | None = None  # held, so that the usage after it can go first
 
     def split(self, record: Record) -> Iterator[list[Record]]:
         """Named records for a record that names no stream. Raises `UnreadableError`."""
         if record.end or record.tools or record.meta or record.dialect or record.targets:
             # A gateway's log record with no id of its own is a response by itself.
+            self._release_last_event()
             name = self._tracks.new_name("")
-            yield [structs.replace(record, stream=name, end=record.end or True)]
+            yield [*self._take(), structs.replace(record, stream=name, end=record.end or True)]
             return
         for probe in probes_of(record):
             self._route(probe)
@@ -139,6 +141,7 @@ class Splitter:
 
     def end_file(self) -> list[Record]:
         """The records that end every open stream."""
+        self._release_last_event()
         self._by_id.flush()
         self._tracks.end_file()
         self._by_id, self._by_turn = _IdRouter(self._tracks), _TurnRouter(self._tracks)
@@ -146,12 +149,29 @@ class Splitter:
 
     def announce(self) -> list[Record]:
         """The records that open the responses of which nothing has gone out yet."""
+        self._release_last_event()
         self._by_id.flush()
         silent, self._tracks.unannounced = self._tracks.unannounced, {}
         return self._take() + [Record(name) for name in silent]
 
+    def _release_last_event(self) -> None:
+        probe, self._last_event = self._last_event, None
+        if probe and probe.dialect:
+            self._by_turn.route(probe, probe.dialect)
+
+    def _route_usage(self, probe: Probe) -> None:
+        tracks = self._tracks
+        track = tracks.last
+        if track and not self._by_id.interleaved and track.name not in tracks.unannounced:
+            tracks.send(track, probe.event, terminal=False)
+
     def _route(self, probe: Probe) -> None:
-        if probe.event == DONE:
+        if probe.only_counts and not call_names_in(probe.event):
+            self._route_usage(probe)
+        self._release_last_event()
+        if probe.dialect and probe.dialect.usage_comes_last and probe.terminal and not probe.opens:
+            self._last_event = probe
+        elif probe.event == DONE:
             self._by_id.route_done()
         elif probe.is_error:
             self._route_error(probe)

@@ -7,6 +7,7 @@ provider: each asks the target's `Rules`, which it finds in the `context`.
 
 from toolwire.history.definitions import replace_tools
 from toolwire.history.projection import Projection, project
+from toolwire.history.responses import append_response
 from toolwire.history.transcripts import (
     append_call,
     append_result,
@@ -47,6 +48,7 @@ __all__ = [
     "Transcript",
     "Turn",
     "append_call",
+    "append_response",
     "append_result",
     "append_text",
     "append_turn",

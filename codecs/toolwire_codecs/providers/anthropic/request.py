@@ -342,6 +342,12 @@ _RULES = Rules(
 FORMAT = formats.RequestFormat(
     evidence=_evidence,
     read=_read,
+    replies=formats.Replies(
+        read_result=_read_result,
+        read_native=_read_part,
+        cite=lambda text, citations: formats.with_field(text, "citations", citations),
+        listed=True,
+    ),
     habits=Habits(
         implied=(
             *(b'"type":"custom"', b'"caller":{"type":"direct"}'),

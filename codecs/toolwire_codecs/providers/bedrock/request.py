@@ -2,8 +2,9 @@
 
 import re
 
-from msgspec import structs
+from msgspec import Raw, structs
 
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers.anthropic.request import TOOL_BLOCKS, for_claude
 from toolwire_codecs.providers.bedrock import NAME
 from toolwire_codecs.requests import formats, media
@@ -114,6 +115,11 @@ def _read_part(block: Fields) -> Text | Media | Native:
     return Media(
         media.kind_of(media_type), media_type, data, name=name, origin=NAME, extra=block.rest()
     )
+
+
+def _cite(text: Text, citations: Raw) -> Part:
+    cited = {"content": [{"text": text.text}], "citations": citations}
+    return _read_part(Fields(Raw(encode({"citationsContent": cited}))))
 
 
 def _read_tool(entry: Fields) -> Tool | Native:
@@ -298,6 +304,7 @@ FORMAT = formats.RequestFormat(
         implied=(b'"status":"success"',),
         failures=(b'"status":"error"',),
     ),
+    replies=formats.Replies(lambda block: _read_block(block, "user"), _read_part, _cite),
     rules=_rules,
     settings={
         "max_tokens": Setting(("inferenceConfig.maxTokens",), least=1),

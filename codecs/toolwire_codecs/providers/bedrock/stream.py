@@ -171,4 +171,6 @@ def _unwrap(event: bytes) -> bytes | None:
     raise ValueError("a Bedrock chunk holds no event")
 
 
-DIALECT = Dialect("bedrock-converse", _recognizes, BedrockReader, _tokens, unwrap=_unwrap)
+DIALECT = Dialect(
+    "bedrock-converse", _recognizes, BedrockReader, _tokens, usage_comes_last=True, unwrap=_unwrap
+)

@@ -284,6 +284,7 @@ FORMAT = formats.RequestFormat(
     owns_body=lambda body: "contents" in body,
     list_key=lambda items: "contents" if any("parts" in item for item in items) else None,
     read=_read,
+    replies=formats.Replies(lambda part: _read_part(part, "user"), _read_media),
     habits=Habits(
         frames=("generateContentRequest", "generate_content_request"),
         stored=("cachedContent",),

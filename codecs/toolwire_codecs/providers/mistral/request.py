@@ -34,6 +34,7 @@ _RULES = structs.replace(
 
 FORMAT = RequestFormat(
     read=chat.FORMAT.read,
+    replies=chat.FORMAT.replies,
     habits=Habits(implied=(b'"prefix":false',)),
     rules=lambda model: _RULES,
     # It refuses the fields of every other server that speaks Chat.

@@ -19,7 +19,7 @@ from toolwire_codecs.dialect import (
 from toolwire_codecs.json.raw import decode_tolerantly
 from toolwire_codecs.replies import as_object, text_in
 
-_ZERO = Raw(b"0")
+_NULL = Raw(b"null")
 
 
 class _Function(ArgumentFields):
@@ -43,8 +43,8 @@ class _Chunk(Struct, gc=False):
     done: bool | None = None
     done_reason: str | None = None
     error: Raw = ABSENT
-    prompt_eval_count: Raw = _ZERO
-    eval_count: Raw = _ZERO
+    prompt_eval_count: Raw = _NULL
+    eval_count: Raw = _NULL
 
 
 _CHUNK = msgspec.json.Decoder(_Chunk)

@@ -1,7 +1,8 @@
 """A Chat message's text and reasoning, for which each server has its own field.
 
 A reasoning part's `opaque` says how it goes back: in the string `field`, if that is not
-`reasoning_content`; as a `detail` of `reasoning_details`; or as members of the `message`.
+`reasoning_content`; as a `detail` of `reasoning_details` or `thinking_blocks`; or as members of the
+`message`.
 """
 
 from collections.abc import Hashable
@@ -18,12 +19,15 @@ from toolwire_codecs.replies import (
     without,
 )
 
+_WORDED = ("", "text", "thinking")
+
 
 class ReplyFields(Struct, gc=False):
     content: Raw = ABSENT
     reasoning_content: Raw = ABSENT
     reasoning: Raw = ABSENT
     reasoning_details: Raw = ABSENT
+    thinking_blocks: Raw = ABSENT  # LiteLLM's, with Claude's signatures
     annotations: Raw = ABSENT
     extra_content: Raw = ABSENT
 
@@ -53,7 +57,7 @@ class Reply:
             self._choice.say("text", text, "content")
 
     def read(self, message: ReplyFields) -> None:
-        for detail in items_in(message.reasoning_details):
+        for detail in items_in(message.reasoning_details) or items_in(message.thinking_blocks):
             self._read_detail(detail)
         text = text_in(message.content)
         self.say(text_in(message.reasoning_content), text_in(message.reasoning), text)
@@ -68,7 +72,7 @@ class Reply:
 
     def _read_detail(self, body: Raw) -> None:
         detail = members_in(body)
-        text = text_in(detail.get("text") or detail.get("summary"))
+        text = text_in(detail.get("text") or detail.get("summary") or detail.get("thinking"))
         signature = text_in(detail.get("signature") or detail.get("data"))
         if not (text or signature):
             return
@@ -80,7 +84,7 @@ class Reply:
             self._worded_detail = key
             self._choice.say("reasoning", text, key)
         if turn := self._choice.turn:
-            rest = as_object(without(detail, "text", "summary", "signature", "data"))
+            rest = as_object(without(detail, "text", "summary", "thinking", "signature", "data"))
             turn.keep("reasoning", key, signature=signature, opaque={"detail": rest})
 
     def _read_part(self, body: Raw) -> None:
@@ -92,11 +96,7 @@ class Reply:
                 self._name_field("content", "content")
         elif text := text_in(part.get("text")):
             self.say(None, None, text)
-        elif (turn := self._choice.turn) and text_in(part.get("type")) not in (
-            "",
-            "text",
-            "thinking",
-        ):
+        elif (turn := self._choice.turn) and text_in(part.get("type")) not in _WORDED:
             self._details += 1
             turn.keep("native", self._details, opaque=part)
 

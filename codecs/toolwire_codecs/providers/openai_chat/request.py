@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from msgspec import structs
+from msgspec import Raw, structs
 
+from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers import openai_responses
 from toolwire_codecs.providers.openai_chat import NAME
 from toolwire_codecs.requests import formats, media
@@ -51,6 +52,14 @@ _SERVER_FIELDS = (
 )
 # How a model's name begins: `anthropic/`, `accounts/`, `gpt`. A bare alias tells nothing.
 _FAMILY = re.compile(r"[^/]+/|[a-z]+(?=[-:.\d])")
+# By a piece of reasoning's type: the list that holds it, and its keys for text and signature.
+_PLAIN_DETAIL = ("reasoning_details", "text", "signature")
+_DETAILS: dict[str | None, tuple[str, str, str]] = {
+    "reasoning.summary": ("reasoning_details", "summary", "signature"),
+    "reasoning.encrypted": ("reasoning_details", "text", "data"),
+    "thinking": ("thinking_blocks", "thinking", "signature"),
+    "redacted_thinking": ("thinking_blocks", "text", "data"),
+}
 
 
 # Reading
@@ -87,6 +96,11 @@ def _read_message(message: Fields) -> Turn:
         parts += map(_read_call, message.objects("tool_calls") + message.objects("function_call"))
         message.take_raw("tool_calls")  # an empty array says nothing
     return Turn(role, tuple(parts), listed, origin=NAME, extra=message.rest())
+
+
+def _read_answer(message: Fields) -> Result:
+    content = formats.read_output(message, "content", NAME, _read_part)
+    return Result(message.text("tool_call_id"), content)
 
 
 def _read_part(part: Fields) -> Text | Media | Native:
@@ -183,7 +197,7 @@ def _messages(turn: Turn, target: Target) -> Iterator[Shape]:
                 formats.call_shape(part, target) | {"id": part.id}
             )
         elif isinstance(part, Reasoning):
-            message["reasoning_content"] = message.get("reasoning_content", "") + (part.text or "")
+            content += _add_reasoning(message, part)
         else:
             content.append(part)
     if content:
@@ -193,6 +207,27 @@ def _messages(turn: Turn, target: Target) -> Iterator[Shape]:
     if "tool_calls" not in attach(message, turn.extra):
         message.setdefault("content", "")
     yield message
+
+
+def _add_reasoning(message: Shape, part: Reasoning) -> list[Content]:
+    """Put it in the field that it came in, as `reply.py` noted. Returns what belongs in content."""
+    how, text = Fields(part.extra), part.text or ""
+    field = how.peek("field")
+    if fields := how.take_raw("message"):
+        attach(message, fields)
+    elif detail := how.take_raw("detail"):
+        key, words, signature = _DETAILS.get(Fields(detail).peek("type"), _PLAIN_DETAIL)
+        told = text if words == "thinking" else part.text  # Claude wants it even if it is empty
+        entry = present(**{words: told, signature: part.signature})
+        message.setdefault(key, []).append(attach(entry, detail))
+    elif field == "content":
+        block = {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+        return [Native("thinking", origin=NAME, extra=Raw(encode(block)))]
+    else:
+        field = field or "reasoning_content"
+    if field in ("reasoning", "reasoning_content"):
+        message[field] = message.get(field, "") + text
+    return []
 
 
 def _result(result: Result) -> Shape:
@@ -303,8 +338,11 @@ def _note_server_fields(
             own = [entry for entry in (turn, *turn.parts) if entry.origin == NAME]
             extras = [Fields(entry.extra) for entry in own]
             names = [key for key in _SERVER_FIELDS if any(each.holds(key) for each in extras)]
-            if not names and any(isinstance(entry, Reasoning) and entry.text for entry in own):
-                names = ["reasoning_content"]
+            written: Shape = {}
+            for entry in own:
+                if isinstance(entry, Reasoning) and (entry.text or entry.extra is not NOTHING):
+                    _add_reasoning(written, entry)
+            names = names or list(written)
             if names:
                 message = f"{model} may refuse what came from {author}: {', '.join(names)}"
                 report("field_kept", f"/turns/{index}", message)
@@ -340,6 +378,7 @@ RULES = Rules(
 FORMAT = formats.RequestFormat(
     evidence=_evidence,
     read=_read,
+    replies=formats.Replies(_read_answer, _read_part),
     habits=Habits(
         naming_tools=("tool_choice",),
         implied=(b'"detail":"auto"', b'"n":1', b'"logprobs":false'),

@@ -111,6 +111,7 @@ class _DeltaMessage(_Message[None], forbid_unknown_fields=True):
     reasoning: str | None = None  # type: ignore[assignment]
     reasoning_content: str | None = None  # type: ignore[assignment]
     reasoning_details: tuple[()] | None = None  # type: ignore[assignment]
+    thinking_blocks: None = None  # type: ignore[assignment]
     annotations: tuple[()] | None = None  # type: ignore[assignment]
     extra_content: None = None  # type: ignore[assignment]
     audio: None = None

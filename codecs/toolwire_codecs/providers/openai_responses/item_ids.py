@@ -6,10 +6,19 @@ from typing import TypeVar
 
 from msgspec import structs
 
+from toolwire_codecs.providers.openai_chat.request import OPENAI_MODEL
 from toolwire_codecs.providers.openai_responses import NAME
 from toolwire_codecs.requests.fields import Fields, without
 from toolwire_codecs.requests.formats import Report
-from toolwire_codecs.requests.transcript import Call, Part, Reasoning, Result, Transcript, Turn
+from toolwire_codecs.requests.transcript import (
+    Call,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    Transcript,
+    Turn,
+)
 
 _Item = TypeVar("_Item", bound=Turn | Call | Reasoning | Result)
 
@@ -29,9 +38,12 @@ class _Mender:
         self._report, self._stored = report, stored
         # An id ties an item to the reasoning before it, and is refused without that.
         self._lost_reasoning = False
+        self._any_id = False
 
     def turn(self, turn: Turn, path: str) -> Turn | None:
         self._lost_reasoning &= turn.role == "assistant"
+        # Proxies such as Copilot give OpenAI's models ids of their own, and want them back.
+        self._any_id = OPENAI_MODEL.search(turn.model or "") is not None
         parts = tuple(kept for part in turn.parts if (kept := self._part(part, path)))
         if turn.parts and not parts:
             return None
@@ -39,18 +51,22 @@ class _Mender:
 
     def _part(self, part: Part, path: str) -> Part | None:
         if isinstance(part, Reasoning) and part.origin == NAME:
-            findable = self._stored and _takes_id(part)
+            findable = self._stored and (self._any_id or _takes_id(part))
             self._lost_reasoning = not (part.signature or findable)
             if self._lost_reasoning:
                 message = "reasoning that is neither stored nor encrypted would be refused"
                 self._report("reasoning_dropped", path, message)
                 return None
+        if isinstance(part, Text) and (fields := Fields(part.extra).take_raw("message")):
+            item = Turn("assistant", (), origin=part.origin, extra=fields)
+            if self._item(item, path) is not item:
+                return structs.replace(part, extra=without(part.extra, "message"))
         return self._item(part, path) if isinstance(part, Call | Reasoning | Result) else part
 
     def _item(self, item: _Item, path: str) -> _Item:
         if item.origin != NAME or "id" not in Fields(item.extra):
             return item
-        if _takes_id(item) and not self._lost_reasoning:
+        if (self._any_id or _takes_id(item)) and not self._lost_reasoning:
             return item
         cause = "its reasoning is" if self._lost_reasoning else "it is not one that OpenAI gives"
         self._report("field_dropped", path, f"the item's id is left out, as {cause}")

@@ -93,6 +93,10 @@ def _read_item(item: Fields, last_role: Role) -> Turn:
     return Turn("assistant", (part,), origin=NAME)
 
 
+def _read_native(item: Fields) -> Native:
+    return Native(item.peek("type") or "unknown", standalone=True, origin=NAME, extra=item.raw)
+
+
 def _read_result(item: Fields) -> Result:
     listed = item.kind("output") == "["
     content = formats.read_output(item, "output", NAME, _read_part)
@@ -154,11 +158,23 @@ def _items(turn: Turn, free_text_calls: set[str]) -> Iterator[Shape]:
             content.append(part)
             continue
         if content:
-            yield from _messages(turn, content)
+            yield from _reply_messages(turn, content)
             content = []
         yield _item(part, free_text_calls)
     if content or not turn.parts:
-        yield from _messages(turn, content)
+        yield from _reply_messages(turn, content) if content else _messages(turn, content)
+
+
+def _reply_messages(turn: Turn, parts: list[Content]) -> Iterator[Shape]:
+    """A text that came from an envelope has the fields of its item under `message`."""
+    for item, group in groupby(parts, lambda part: members(part.extra).get("message")):
+        if item is None:
+            yield from _messages(turn, list(group))
+            continue
+        content = [attach(_part(p, turn.role) | {"annotations": []}, p.extra) for p in group]
+        for shape in content:
+            del shape["message"]
+        yield attach({"type": "message", "role": turn.role, "content": content}, item)
 
 
 def _messages(turn: Turn, parts: list[Content]) -> Iterator[Shape]:
@@ -182,6 +198,7 @@ def _item(part: Call | Result | Reasoning | Native, free_text_calls: set[str]) -
         item = {"type": f"{kind}_output", "call_id": part.call_id, "output": output}
     elif isinstance(part, Reasoning):
         summary = [{"type": "summary_text", "text": part.text}] if part.text else []
+        summary = [] if "summary" in members(part.extra) else summary
         item = {"type": "reasoning", "summary": summary} | present(encrypted_content=part.signature)
     return attach(item, part.extra)
 
@@ -262,6 +279,11 @@ FORMAT = formats.RequestFormat(
     owns_body=_owns_body,
     list_key=_list_key,
     read=_read,
+    replies=formats.Replies(
+        read_result=_read_result,
+        read_native=_read_native,
+        cite=lambda text, citations: formats.with_field(text, "annotations", citations),
+    ),
     habits=Habits(
         stored=("previous_response_id", "conversation"),
         references=("item_reference",),
