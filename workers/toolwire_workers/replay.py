@@ -69,7 +69,9 @@ class Replay:
         It may raise `UnreadableError`.
         """
         told = False
-        for item in self._capture.file(items if self._setup.picker else mark_envelopes(items)):
+        if take_envelope or not self._setup.picker:
+            items = mark_envelopes(items)
+        for item in self._capture.file(items):
             if isinstance(item, Published):
                 if take_envelope:
                     try:

@@ -66,6 +66,12 @@ def test_a_change_counts_when_the_envelope_had_no_room_for_the_original():
     assert stats(saved.calls, "status") == [("ok", 1, 1, 1, 0)]
 
 
+def test_a_worker_s_settings_do_not_hide_its_envelopes():
+    assert stats([call("a")], "tool", "--pick", "data=/body") == [("pay", 1, 1, 0, 0)]
+    ambient = {"TOOLWIRE_BOOTSTRAP_SERVERS": "127.0.0.1:1"}
+    assert toolwire("stats", stdin=json_lines([call("a")]), env=ambient).envelopes[0]["calls"] == 1
+
+
 def test_every_field():
     meta = {"a/b": {"n": 1.5}, "user": "u"}
     one = call("a", error="unknown_value /unit", dialect="mcp", schema="f00", meta=meta)
@@ -146,6 +152,7 @@ def test_bad_lines_are_named_and_the_rest_is_counted():
     [
         (("--by", "tool,modle"), "did you mean model?"),
         (("--by", "/a~"), "JSON Pointer"),
+        (("--bootstrap-servers", "127.0.0.1:1"), "give --topic"),
         (("--topic", "t"), "needs --bootstrap-servers"),
         (("README.md", "--topic", "t", "--bootstrap-servers", "127.0.0.1:1"), "not both"),
         (("--since", "yesterday"), "expected a time"),

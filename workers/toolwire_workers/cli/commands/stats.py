@@ -96,8 +96,11 @@ def _topics(options: Options) -> list[str]:
     """In `--topic calls results`, the second arrives as an operand."""
     advice = "(see toolwire stats --help)"
     if not options.topics:
-        if not options.files and sys.stdin is not None and sys.stdin.isatty():
-            raise UsageError(f"name a file, pipe one in, or give --topic {advice}")
+        at_keyboard = sys.stdin is not None and sys.stdin.isatty()
+        # The variable may be set for another command, as in `toolwire record | toolwire stats`.
+        ambient = os.environ.get("TOOLWIRE_BOOTSTRAP_SERVERS", "")
+        if not options.files and (at_keyboard or options.kafka.bootstrap_servers != ambient):
+            raise UsageError(f"give --topic, a file, or - for standard input {advice}")
         return []
     if not options.kafka.bootstrap_servers:
         raise UsageError(f"--topic needs --bootstrap-servers {advice}")
