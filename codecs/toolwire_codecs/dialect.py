@@ -26,7 +26,7 @@ _LABELS = frozenset(
     (
         *("id", "object", "created", "model", "provider", "system_fingerprint", "service_tier"),
         *("responseId", "modelVersion", "createTime", "response_id", "model_version"),
-        *("create_time", "obfuscation", "p"),
+        *("create_time", "obfuscation", "p", "amazon-bedrock-invocationMetrics"),
     )
 )
 _STRAY_TEXT = "arguments came under a block that had stopped or never started"
