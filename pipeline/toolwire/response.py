@@ -269,7 +269,7 @@ class Response:
                 choice.turn.shed()
 
     def count(self, usage: Raw) -> None:
-        # Servers fill the field with `null` or `{}`, and Gemini's may hold only a label.
+        # Servers fill the field with `null`, `{}` or a mere label.
         if 4 < len(usage) < _LONGEST_USAGE and b"oken" in (data := bytes(usage)):
             self.first_usage, self.last_usage = self.first_usage or data, data
 

@@ -76,7 +76,8 @@ class CohereReader(BlockReader):
             self.sink.identify(None, head.id, opens=True)
         if self.sink.wants_text and (message := delta.message or head.message):
             self._reply.read((head.index or 0) if head.type else None, message)
-        if usage := members_in(delta.usage or head.usage):
+        if delta.usage or head.usage:
+            usage = members_in(delta.usage or head.usage)
             self.sink.count(usage.get("tokens") or usage.get("billed_units", ABSENT))
         match head.type:
             case "tool-call-delta":

@@ -104,6 +104,7 @@ class _TextChunk(_Chunk, kw_only=True):
 
 
 _encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
+_LONGEST_USAGE = 2000
 _TRUE = Raw(b"true")
 _EMPTY = blake2b(b"{}").digest()
 _STANDARD_BASE64 = bytes.maketrans(b"-_", b"+/")
@@ -120,13 +121,14 @@ class GeminiReader(Reader):
         super().__init__(sink)
         self._candidates: dict[int, _CandidateCalls] = {}
         self._response_id: str | None = None
+        self._usage = ABSENT  # every chunk has one, so only the last is handed on
 
     def read_delta(self, event: _TextChunk) -> bool:
         first = self._candidates.get(0)
         if first is None or first.choice.drafts:
             return False
-        if usage := event.usage_metadata or event.snake_usage:
-            self.sink.count(usage)
+        if 4 < len(usage := event.usage_metadata or event.snake_usage) < _LONGEST_USAGE:
+            self._usage = usage.copy()
         if self.sink.wants_text:
             (part,) = event.candidates[0].content.parts
             first.reply.say(part.text, thought=part.thought)
@@ -134,7 +136,8 @@ class GeminiReader(Reader):
 
     def read(self, event: bytes | Raw) -> bool:
         chunk = decode_tolerantly(_CHUNK, event)
-        self.sink.count(chunk.usage_metadata or chunk.snake_usage)
+        if 4 < len(usage := chunk.usage_metadata or chunk.snake_usage) < _LONGEST_USAGE:
+            self._usage = usage.copy()
         feedback = chunk.prompt_feedback or chunk.snake_feedback
         if chunk.candidates is None and feedback is None:
             return False
@@ -159,6 +162,7 @@ class GeminiReader(Reader):
         return True
 
     def close(self) -> None:
+        self.sink.count(self._usage)
         for calls in self._candidates.values():
             calls.abandon_partial()
 
