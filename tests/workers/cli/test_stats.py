@@ -127,6 +127,12 @@ def test_the_table_leads_with_the_worst_and_says_why():
     assert "... and 1 more (see --top)" in table(calls, "--top", 1)
 
 
+def test_a_narrow_table_gives_up_counts_before_names():
+    calls = [call("a", "send_large_payment", model="claude-sonnet-4-5", error="voided")] * 1000
+    row = table([*calls, result("a", "rejected")]).splitlines()[1].split()
+    assert row == ["send_large_payment", "claude-sonnet-4-5", "1,000", "100%", "-", "-", "█████"]
+
+
 @pytest.mark.parametrize("width", [80, 200])
 def test_names_stay_text_and_the_table_fits(width):
     odd = "[red]:smile:\x1b[2J\n\u202e"

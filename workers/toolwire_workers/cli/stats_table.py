@@ -9,7 +9,8 @@ from toolwire_workers.cli.stats import Group, Value
 from toolwire_workers.cli.table import fit, open_console
 from toolwire_workers.terminal import printable
 
-_BAR_WIDTH = 10
+# To make room for names, the counts beside the rates go first, and then half of the bar.
+_LAYOUTS = ((True, 10), (False, 10), (False, 5))
 _LONGEST_VALUE = 72
 _NARROWEST_VALUE = 6
 # In a bar's order: the style, the mark, and the mark for a terminal that has only ASCII.
@@ -28,9 +29,14 @@ def show_groups(fields: Sequence[str], groups: list[Group], total: Group, top: i
     mark = 2 if console.options.ascii_only else 1
     headings = [printable(field if "/" in field else field.upper()) for field in fields]
     names = [headings, *([_name(value) for value in group.values] for group in shown)]
-    figures = [["CALLS", *map(str.upper, parts)], *(_figures(group, parts) for group in shown)]
-    figure_widths = _widths(figures)
-    room = console.width - sum(figure_widths) - _BAR_WIDTH - 2 * (len(fields) + len(figure_widths))
+    for with_counts, bar_width in _LAYOUTS:
+        figures = [["CALLS", *map(str.upper, parts)]]
+        figures += (_figures(group, parts, with_counts) for group in shown)
+        figure_widths = _widths(figures)
+        gaps = 2 * (len(fields) + len(figure_widths))
+        room = console.width - sum(figure_widths) - bar_width - gaps
+        if sum(_widths(names)) <= room:
+            break
     name_widths = _narrowed(_widths(names), room)
 
     def row(number: int) -> str:
@@ -40,7 +46,7 @@ def show_groups(fields: Sequence[str], groups: list[Group], total: Group, top: i
     if shown:
         console.print(row(0), style="bold")
     for number, group in enumerate(shown, 1):
-        console.print(Text.assemble(row(number), "  ", *_bar(group, mark)))
+        console.print(Text.assemble(row(number), "  ", *_bar(group, mark, bar_width)))
         widths = zip(names[number], name_widths, strict=True)
         cut = [f"    {name}" for name, width in widths if cell_len(name) > width]
         for line in (*cut, *_causes(group)):
@@ -63,12 +69,11 @@ def _name(value: Value) -> str:
     return fit(text, _LONGEST_VALUE).rstrip() if text else "-"
 
 
-def _figures(group: Group, parts: list[str]) -> list[str]:
-    counts = [getattr(group, part) for part in parts]
-    return [
-        f"{group.calls:,}",
-        *(f"{n:,} {_rate(n / group.calls):>4}" if n else "-" for n in counts),
-    ]
+def _figures(group: Group, parts: list[str], with_counts: bool) -> list[str]:
+    def figure(count: int) -> str:
+        return f"{count:,} " * with_counts + _rate(count / group.calls).rjust(4) if count else "-"
+
+    return [f"{group.calls:,}", *(figure(getattr(group, part)) for part in parts)]
 
 
 def _rate(share: float) -> str:
@@ -86,11 +91,11 @@ def _narrowed(widths: list[int], room: int) -> list[int]:
     return widths
 
 
-def _bar(group: Group, mark: int) -> Iterator[tuple[str, str]]:
-    left = _BAR_WIDTH
+def _bar(group: Group, mark: int, bar_width: int) -> Iterator[tuple[str, str]]:
+    left = bar_width
     for part, look in _PARTS.items():
         if count := getattr(group, part):
-            width = min(left, max(1, round(_BAR_WIDTH * count / group.calls)))
+            width = min(left, max(1, round(bar_width * count / group.calls)))
             left -= width
             yield look[mark] * width, look[0]
     yield _REST[mark] * left, _REST[0]
