@@ -21,6 +21,7 @@ class Draft:
         "dropped",
         "earlier_copies",
         "fault",
+        "hashed_id",
         "held_bytes",
         "id",
         "markup",
@@ -30,6 +31,7 @@ class Draft:
         "notes",
         "opaque",
         "parsed_whole",
+        "phantoms",
         "void",
         "vouched",
     )
@@ -49,6 +51,10 @@ class Draft:
         self.parsed_whole = False  # an object in a whole response: someone else may have closed it
         self.vouched = False  # the provider says that this call is whole
         self.dropped = False  # it turned out to be no call for the client
+        # Envelope ids never move, so they are hashed as the first release read the stream. It
+        # reported this many more calls at this place, and may have given this one another call id.
+        self.phantoms = 0
+        self.hashed_id: str | None = None
         self.fault: Fault | None = None
         self.void: str | None = None  # why the provider withdrew it
 

@@ -265,6 +265,13 @@ class BlockReader(Reader):
                 self._doubt_owners(index)
         draft.arguments.feed(text)
 
+    def append_from(self, index: int | None, fields: ArgumentFields, own: str) -> None:
+        """Take a delta's text from its field `own`."""
+        if text := argument_text(getattr(fields, own)):
+            self.append(index, text)
+        elif draft := self.running(index):
+            fields.note_misnamed(draft, own)
+
     def running(self, index: int | None) -> Draft | None:
         """The call whose block has started and has not stopped."""
         draft = self.calls.get(index)
@@ -286,8 +293,12 @@ class BlockReader(Reader):
         for draft in self._passed_over:
             if draft.arguments.blank and not draft.copy:
                 draft.doubt("its arguments may have come in a kind of delta that is not known")
+        # An empty call's text may have gone to the next call, and that one's to the next.
+        shifted = False
         for draft in self.choice.drafts if self._has_stray_text else ():
-            if draft.name and draft.arguments.blank and not draft.copy:
+            arguments = draft.arguments
+            shifted |= (arguments.blank and not draft.copy) or arguments.structure.last_is_empty
+            if shifted and draft.name:
                 draft.doubt(_STRAY_TEXT)
 
     def stop(self, index: int | None) -> Draft | None:

@@ -7,7 +7,7 @@ from msgspec import DecodeError
 
 from toolwire_codecs.json.raw import items, members, string
 
-_CALL_WORD = r"(?:tool[_-]?(?:call|use|invocation|input|request)|function[_-]?call)"
+_CALL_WORD = r"(?:x[_-])?(?:tool[_-]?(?:call|use|invocation|input|request)|function[_-]?call)"
 _MENTION = re.compile(b'"' + _CALL_WORD.encode())
 _CALL_LABEL = re.compile(_CALL_WORD + r"(?!.*(?:result|output|response))", re.IGNORECASE)
 _NAME_KEYS = ("name", "tool_name", "toolname", "toolcallname", "function_name")

@@ -113,13 +113,22 @@ class _Labelled:
 _Values: TypeAlias = dict[_Labelled, Decoded | Fault]
 
 
+def _need_review(calls: list[_Labelled]) -> bool:
+    if not all(call.well_labelled for call in calls):
+        return True
+    some_are_blank = any(call.blank for call in calls)
+    return some_are_blank and any(call.draft.arguments.structure.values > 1 for call in calls)
+
+
 def _labels_are_unsound(calls: list[_Labelled], values: _Values, declared: Collection[str]) -> bool:
     """Whether the calls, as they were read, show that the reading may be wrong."""
     irregular = [call for call in calls if not call.well_labelled]
     # One call that merely lacks its name says nothing of the labels.
     some_are_empty = any(_is_empty(values[call]) for call in calls)
     if not some_are_empty and all(
-        c.draft.id and c.index == c.position and not (c.draft.notes or c.shares_id)
+        c.draft.id
+        and _is_object(values[c])
+        and not (c.out_of_place or c.draft.notes or c.shares_id)
         for c in irregular
     ):
         return False
@@ -149,7 +158,8 @@ def _may_be_one_name(
 ) -> bool:
     start, rest = first.draft.name, second.draft.name
     own_id = second.draft.id not in ("", first.draft.id)
-    if not _is_empty(values[first]) or (own_id and second.index not in (None, first.index)):
+    apart = second.index not in (None, first.index) or not first.blank
+    if not _is_empty(values[first]) or (own_id and apart):
         return False
     return (
         (rest.startswith(start) and rest != start) or start + rest in declared or rest[0] in "_-."
@@ -202,8 +212,16 @@ def _review(calls: list[_Labelled], values: _Values) -> None:
             call.draft.doubt("its arguments may have gone to the call beside it")
 
 
+def _is_tangled(call: _Labelled) -> bool:
+    return call.interrupted or not call.draft.notes.keys() <= {"name_repeated"}
+
+
 def _is_empty(value: Decoded | Fault) -> bool:
     return isinstance(value, Decoded) and value.value == {}
+
+
+def _is_object(value: Decoded | Fault) -> bool:
+    return isinstance(value, Decoded) and isinstance(value.value, dict)
 
 
 def _drop_if_repeat(call: _Labelled, values: _Values) -> None:
@@ -269,7 +287,7 @@ class Merger:
         for call in self._calls:
             call.name.settle(self._declared)
         calls = self._calls
-        if len(calls) > 1 and not all(call.well_labelled for call in calls):
+        if len(calls) > 1 and _need_review(calls):
             values: _Values = {}
             for call in calls:
                 reading = read_arguments(call.draft.arguments, settings)
@@ -283,6 +301,10 @@ class Merger:
             shared = call.interrupted and len(self._by_id.get(call.draft.id, ())) > 1
             if (shared or notes & _RELABELLED) and notes & _NAMED_AGAIN:
                 call.draft.doubt("its name came again under new labels, as another call's would")
+
+        if any(call.draft.phantoms for call in calls) and any(map(_is_tangled, calls)):
+            for call in calls:
+                call.draft.doubt("a name that grows may begin another call")
 
     def _find(
         self, owner: _Labelled | None, index: Index, call_id: str, name: str, text: str
@@ -347,10 +369,14 @@ class Merger:
             return True
         declared = self._declared()
         grows = name.startswith(known)
-        if grows and owner.draft.id and not call_id:
-            return False  # a second call would have an id, as the first has
         if known in declared and name in declared:
-            return not any(tool.startswith(known + name) for tool in declared)
+            if any(tool.startswith(known + name) for tool in declared):
+                return False
+            if not (grows and owner.draft.id and not call_id):
+                return True
+            # A second call would have an id, as the first has.
+            owner.draft.phantoms += 1
+            owner.draft.hashed_id = ""
         no_new_label = not declared and call_id == owner.draft.id
         if no_new_label and (grows or (starts == "{" and not call_id)):
             owner.draft.doubt("a second name may go on with the first or begin another call")

@@ -152,7 +152,9 @@ class Choice:
 
     def close(self) -> list[Draft]:
         """The calls, in order of first appearance."""
+        phantoms = 0
         for draft in self.drafts:
+            phantoms = draft.phantoms = phantoms + draft.phantoms  # from here on, a running total
             if draft.copy:
                 draft.use_copy()
         if self._merger:

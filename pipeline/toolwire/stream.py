@@ -448,17 +448,20 @@ class Stream:
         with suppress(ValueError, RecursionError):
             if self._decode_delta and self._decode_delta(event):
                 return
-        for name in sorted(names - {draft.name for draft in self.response.drafts}):
+        for name in sorted(names):
+            if any(draft.name.endswith(name) for draft in self.response.drafts):
+                continue  # the reader took it, as a name or as the latest piece of one
             if len(self._call_names) < _MAX_CALL_NAMES and name[:200] not in self._call_names:
                 self._call_names[name[:200]] = place
                 self._held_bytes += len(event)  # its source is kept
 
     def _report_unread_calls(self) -> None:
         """A tool that seemed to be called, with no call and no provider's run to account for it."""
-        known = [draft.name for draft in self.response.drafts]
-        known += [name for choice in self.response.choices.values() for name in choice.provider_ran]
+        drafts, choices = self.response.drafts, self.response.choices.values()
+        called = {draft.name[:200] for draft in drafts}
+        ran = [name for choice in choices for name in choice.provider_ran]
         for name, (offset, source) in self._call_names.items():
-            if not any(name in each for each in known):
+            if name not in called and not any(name in each for each in ran):
                 self.notices["unread_call"] = Diagnostic("unread_call", "", _UNREAD_CALL)
                 self.letters.append(
                     DeadLetter("unread_call", _UNREAD_CALL, self.name, offset, source)

@@ -91,6 +91,9 @@ def load_setup(
             raise UsageError(f"{path}: {error}") from None
     if tools and tools.notice:
         warn(f"toolwire: {options.tools}: {tools.notice.message}")
+    for name in options.settings.strict_tools:
+        if tools and name not in tools:
+            warn(f"toolwire: --strict-tool {name!r} is not among the tools of {options.tools}")
     if options.tools is not None:
         loader.warn = on_replaced
     return Setup(options.settings, tools, loader, picker, override_tools)

@@ -80,7 +80,9 @@ class _ReleasedCall:
         self._call_id, self._name = encodable(draft.id), encodable(verdict.name)
         self._diagnostics = verdict.diagnostics
         # The name as it was sent: a repair depends on the tools, and the id must not.
-        labels = encode([stream.name, choice, index, self._call_id, encodable(draft.name)])
+        call_id = self._call_id if draft.hashed_id is None else draft.hashed_id
+        position = index + draft.phantoms
+        labels = encode([stream.name, choice, position, call_id, encodable(draft.name)])
         self._id = draft.digest(labels)
 
     def claim_id(self, taken: set[str]) -> None:

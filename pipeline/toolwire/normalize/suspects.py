@@ -73,7 +73,8 @@ class SuspectFinder:
         declared = _declared(parts, budget) if isinstance(value, dict) else {}
         absent = [name for name in declared if name not in value]
         has_others = len(value) + len(absent) > len(declared)
-        spelled = {fold(name): name for name in absent} if has_others else {}
+        unset = (name for name in declared if value.get(name) is None) if has_others else ()
+        spelled = {fold(name): name for name in unset}
         budget.spend(len(value) * max(len(parts), 1) + len(spelled))
         for key, member in members(value):
             here = (place, key)
@@ -115,12 +116,12 @@ class SuspectFinder:
     def _misplaced(
         self, key: str, member: Any, spelled: dict[str, str], place: Place
     ) -> Diagnostic | None:
-        """`spelled` has the absent properties, by their folded names."""
+        """`spelled` has the absent and null properties, by their folded names."""
         self._budget.spend(len(key) // BYTES_PER_STEP)
         if meant := spelled.get(fold(key)):
             message = f"{show(key)} is not a property, so the tool would not get {show(meant)}."
             return Diagnostic("suspect_key", pointer(place), f"{message} Use that spelling.")
-        wrapped = [member] if key in WRAPPERS else []
+        wrapped = [member] if fold(key) in WRAPPERS else []
         for inside in wrapped:  # grows as it is read
             try:
                 held = self._strings.read(inside, OBJECT) if isinstance(inside, str) else None

@@ -26,7 +26,7 @@ class Spellings(Struct, frozen=True):
 
     def may_mislead(self, keys: set[str]) -> bool:
         others = keys - self.sole if self.folded else ()
-        return any(key in WRAPPERS or fold(key) in self.folded for key in others)
+        return any(key in WRAPPERS or key in self.folded for key in map(fold, others))
 
 
 def spellings_in(nodes: Iterable[Node]) -> Spellings:

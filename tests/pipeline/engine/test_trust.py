@@ -147,3 +147,116 @@ def test_one_absurd_time_does_not_end_other_streams(absurd):
 def test_strictness_can_be_asked_for_one_tool():
     calls = (0, "a", "functions.pay", "{}"), (1, "b", "refund", "{}")
     assert chat(*calls, strict_tools=("pay",)).verdicts == ["unverified", "ok"]
+
+
+def test_a_call_keeps_its_id_when_a_phantom_beside_it_goes():
+    """The ids are those that the first release gave."""
+    grown = chat((0, "a", "pay"), (0, None, "pay_all", '{"n":1}'), (1, "b", "refund", '{"n":2}'))
+    search = response_item(Call("x_keyword_search", "{}", "xs_call-1", free_text=True))
+    searched = replay([response_body([search, response_item(PAY)])])
+    assert [call["id"] for call in (*grown.calls, *searched.calls)] == [
+        "ac8e0af8198e7e3c27c3c8e6d3b1c7e3",
+        "1233fb05e9af5da8a8506874abad7548",
+        "61411b7132a2c073a3ae08e517b38f9a",
+    ]
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [
+            (0, "a", "pay"),
+            (1, "b", "refund"),
+            (1, None, None, '{"n":1}'),
+            (1, None, None, PAY.text),
+        ],
+        [(0, "a", "pay", '{"n":1'), (1, "b", None, "00"), (0, None, None, "0}")],
+    ],
+)
+def test_broken_text_beside_a_call_may_be_that_calls(entries):
+    assert chat(*entries).verdicts[0] == "ambiguous_fragments"
+
+
+def test_a_closed_call_with_its_own_id_is_no_start_of_the_next_ones_name():
+    assert chat((0, "a", "pay", "{}"), (0, "b", "pay_all", PAY.text)).verdicts == ["ok", "ok"]
+
+
+def block(step, index, **body):
+    return {f"contentBlock{step}": {"contentBlockIndex": index, **body}}
+
+
+def start(index, name):
+    return block("Start", index, start={"toolUse": {"toolUseId": name, "name": name}})
+
+
+def delta(index, **fields):
+    return block("Delta", index, delta={"toolUse": fields})
+
+
+def bedrock(*events):
+    return replay([*events, {"messageStop": {"stopReason": "tool_use"}}])
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [start(0, "refund"), start(1, "pay"), delta(1, input=REFUND.text), block("Stop", 1)],
+        [start(0, "pay"), delta(0, input="{}"), block("Stop", 0)],
+    ],
+)
+def test_text_under_no_block_casts_doubt_from_the_first_empty_call_on(events):
+    assert not bedrock(*events, delta(2, input=PAY.text)).runnable
+
+
+def test_text_under_a_finished_item_casts_doubt_on_an_empty_one():
+    first, second = response_item(REFUND), response_item(PAY, text="")
+    done = "response.output_item.done"
+    events = [
+        {"type": done, "output_index": 0, "item": first},
+        {"type": "response.function_call_arguments.delta", "output_index": 0, "delta": PAY.text},
+        {"type": done, "output_index": 1, "item": second},
+        {"type": "response.completed", "response": response_body([])},
+    ]
+    assert replay(events).verdicts == ["ambiguous_fragments"] * 2
+
+
+def test_arguments_under_another_key_of_a_delta_do_not_run_as_empty():
+    assert bedrock(start(0, "pay"), delta(0, arguments=PAY.text)).verdicts == ["suspect_arguments"]
+    beside = entry(0, "a", "pay", "{}")
+    beside["function"]["parameters"] = {"n": 1}
+    assert replay([chunk(beside, finish="tool_calls")]).verdicts == ["suspect_arguments"]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"status": "error"},
+        {"status": "canceled"},
+        {"status": "incomplete", "incomplete_details": {}, "status_details": {"reason": "SAFETY"}},
+    ],
+)
+def test_a_responses_status_is_read_by_the_same_table(ending):
+    assert replay([response_body([response_item(PAY)]) | ending]).verdicts == ["voided"]
+
+
+def test_a_real_call_does_not_hide_an_unread_one_with_a_shorter_name():
+    hidden = chunk(x_tool_calls=[{"name": "pay"}])
+    run = replay([chunk(entry(0, "a", "pay_all", "{}")), hidden, chunk(finish="tool_calls")])
+    assert run.notes == {"unread_call"}
+
+
+def test_an_object_in_a_chat_delta_may_have_been_closed():
+    events = [chunk(entry(0, "a", "pay", {"n": 10})), chunk(finish="length")]
+    assert replay(events).verdicts == ["truncated_arguments"]
+
+
+def test_the_providers_own_reason_can_announce_a_call():
+    last = chunk(finish="stop")
+    last["choices"][0]["native_finish_reason"] = "tool_use"
+    assert replay([last, DONE]).notes == {"missing_call"}
+
+
+@pytest.mark.parametrize("text", ['{"Arguments":{"n":1}}', '{"n":null,"N":1}'])
+def test_a_wrapper_or_a_misspelt_key_is_seen_in_disguise(text):
+    tools = toolbox(pay={"type": "object", "properties": {"n": {"type": ["integer", "null"]}}})
+    assert chat((0, "a", "pay", text), tools=tools).verdicts == ["suspect_arguments"]

@@ -270,3 +270,32 @@ def test_an_unusual_body_is_read(body, encoding):
 def test_a_body_whose_compressed_data_is_cut_off_is_a_loss():
     outcome = toolwire("replay", stdin=har(encoded_entry(BODIES["/deflate"][:-30], "deflate")))
     assert (outcome.status, outcome.verdicts) == (1, ["lost_events"])
+
+
+@pytest.mark.parametrize(
+    ("request_body", "reply", "status", "said"),
+    [
+        (REQUEST, {"result": {"answer": "?"}}, 1, "dialect"),
+        ({"messages": []}, {"result": {"tool_calls": [{"name": "pay"}]}}, 1, "dialect"),
+        ({"messages": []}, {"result": {"answer": "?"}}, 0, "shows no call"),
+    ],
+)
+def test_a_reply_in_no_known_dialect_is_reported(tmp_path, request_body, reply, status, said):
+    entries = [
+        {
+            "request": {"postData": {"text": compact(asked)}},
+            "response": {"status": 200, "content": {"text": compact(answer)}},
+        }
+        for asked, answer in ((REQUEST, whole_response('{"cents":5}')), (request_body, reply))
+    ]
+    path = tmp_path / "saved.har"
+    path.write_text(compact({"log": {"entries": entries}}))
+    outcome = toolwire("replay", path)
+    assert (outcome.status, len(outcome.calls)) == (status, 1)
+    assert said in outcome.err
+
+
+def test_a_strict_tool_that_is_not_declared_is_named(tmp_path):
+    (tools := tmp_path / "tools.json").write_text(compact(TOOLS))
+    (log := tmp_path / "log.jsonl").write_text(compact(whole_response('{"cents":5}')))
+    assert "'Pay' is not" in toolwire("replay", log, "--tools", tools, "--strict-tool", "Pay").err

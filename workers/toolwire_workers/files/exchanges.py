@@ -20,6 +20,7 @@ from toolwire_codecs.framing import HEAD_BYTES, Entry, Event, Framer, Loss
 from toolwire_codecs.json.raw import JsonText, items, members, text_of, without_mark
 from toolwire_codecs.providers import detect
 from toolwire_codecs.records import events_in
+from toolwire_codecs.unread_calls import call_names_in
 from toolwire_workers.files.opening import MAX_DOCUMENT_BYTES, DamagedFileError
 from toolwire_workers.files.records import LogItem, LogValue, Notice, Unreadable, failed_request
 
@@ -36,6 +37,7 @@ _CASSETTE = re.compile(
 # Where VCR.py, go-vcr and Ruby's VCR keep these. `content` and `status_code` are from older httpx.
 _BODIES = (("body", "base64_string"), ("body", "string"), ("body",), ("content",), ("parsed_body",))
 _STATUSES = (("status", "code"), ("status_code",), ("code",))
+_TOKEN_COUNTS = frozenset(("input_tokens", "inputTokens", "totalTokens", "total_tokens", "count"))
 # A response that has shown no provider event by then is something else: a page, a script.
 _PATIENCE = 100
 
@@ -83,13 +85,18 @@ class Exchanges:
         asks_model = _asks_model(request)
         if asks_model and exchange.status >= 400:
             yield failed_request(line, exchange.status)
-        if any(detect(event) or (asks_model and is_error(event)) for event in events):
+        answered = asks_model and exchange.status < 300
+        is_read = any(detect(event) or (asks_model and is_error(event)) for event in events)
+        # The stream of a response in no known dialect reports that itself.
+        if is_read or (answered and _may_hold_calls(request, first, events)):
             if exchange.request.data and not request.fields:
                 yield Notice(line, "the request is not JSON, so its tools are not known")
             yield from self._stream(exchange, line, _tools(request), chain(first, frames))
-        elif asks_model and exchange.status < 300 and not any(event.fields for event in events):
+        elif answered and not any(event.fields for event in events):
             reason = "the response to this request was not saved, or is neither JSON nor SSE"
             yield Unreadable(line, reason)
+        elif answered and "input" not in request.fields and not _counts_tokens(events):
+            yield Notice(line, "the response is in no known dialect, and shows no call")
 
     def _whole_text(self, body: _Body) -> bytes:
         text = bytearray()
@@ -226,6 +233,18 @@ def _outline(text: bytes) -> Outline:
 def _asks_model(request: Outline) -> bool:
     keys = request.fields.keys()
     return bool(keys & {"messages", "contents"}) or ("input" in keys and "model" in keys)
+
+
+def _may_hold_calls(request: Outline, frames: list[Event | Loss], events: list[Outline]) -> bool:
+    if _tools(request) and any(event.fields for event in events) and not _counts_tokens(events):
+        return True
+    texts = (text for f in frames if isinstance(f, Event) for text in events_in(f.text))
+    return any(call_names_in(text) for text in texts if isinstance(text, bytes))
+
+
+def _counts_tokens(events: list[Outline]) -> bool:
+    """A request for a count of tokens looks like a request for a reply."""
+    return len(events) == 1 and not _TOKEN_COUNTS.isdisjoint(events[0].fields)
 
 
 def _tools(request: Outline) -> bytes | None:

@@ -31,7 +31,7 @@ _PROVIDER_RUN = ("server_tool_use", "mcp_tool_use")
 
 class _Delta(ReplyDelta, gc=False):
     partial_json: str | None = None
-    stop_reason: str | None = None
+    stop_reason: str | int | None = None
 
 
 class _Block(ArgumentFields):
@@ -48,7 +48,7 @@ class _Message(Struct, gc=False):
     model: str | None = None
     content: list[_Block] | str | None = None
     usage: Raw = ABSENT
-    stop_reason: str | None = None
+    stop_reason: str | int | None = None
 
 
 class _Event(Struct, gc=False):

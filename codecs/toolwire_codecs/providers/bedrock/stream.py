@@ -14,7 +14,6 @@ from toolwire_codecs.dialect import (
     Dialect,
     Outline,
     Sink,
-    argument_text,
     finish_with,
     value_text,
 )
@@ -45,7 +44,7 @@ class _BlockEvent(Struct, gc=False, rename="camel"):
 
 
 class _MessageStop(Struct, gc=False, rename="camel"):
-    stop_reason: str | None = None
+    stop_reason: str | int | None = None
 
 
 class _Message(Struct, gc=False):
@@ -65,7 +64,7 @@ class _Event(Struct, gc=False, rename="camel"):
     output: _Output | None = None
     usage: Raw = ABSENT
     metadata: Raw = ABSENT
-    stop_reason: str | None = None
+    stop_reason: str | int | None = None
 
 
 _EVENT = msgspec.json.Decoder(_Event)
@@ -80,8 +79,8 @@ class BedrockReader(BlockReader):
     def read(self, event: bytes | Raw) -> bool:
         head = decode_tolerantly(_EVENT, event)
         if block := head.content_block_delta:
-            if block.delta and (use := block.delta.tool_use) and (text := argument_text(use.input)):
-                self.append(block.content_block_index, text)
+            if block.delta and (use := block.delta.tool_use):
+                self.append_from(block.content_block_index, use, "input")
             if block.delta and self.sink.wants_text:
                 self._read_reply(block.content_block_index, block.delta, event)
         elif block := head.content_block_start:
@@ -131,7 +130,7 @@ class BedrockReader(BlockReader):
         if use.input and bytes(use.input) not in (b'""', b"null"):
             draft.arguments.feed(value_text(use.input))
 
-    def _finish(self, reason: str | None) -> None:
+    def _finish(self, reason: str | int | None) -> None:
         finish_with(self.choice, reason)
         self.sink.terminate()
 

@@ -46,7 +46,7 @@ class _Message(ReplyFields, gc=False):
 class _Delta(Struct, gc=False):
     message: _Message | None = None
     usage: Raw = ABSENT
-    finish_reason: str | None = None
+    finish_reason: str | int | None = None
     error: Raw = ABSENT
 
 
@@ -57,7 +57,7 @@ class _Event(Struct, gc=False):
     delta: _Delta | None = None
     message: _Message | None = None
     usage: Raw = ABSENT
-    finish_reason: str | None = None
+    finish_reason: str | int | None = None
 
 
 _EVENT = msgspec.json.Decoder(_Event)
@@ -82,8 +82,8 @@ class CohereReader(BlockReader):
         match head.type:
             case "tool-call-delta":
                 for call in _calls(delta.message):
-                    if call.function and (text := argument_text(call.function.arguments)):
-                        self.append(head.index, text)
+                    if call.function:
+                        self.append_from(head.index, call.function, "arguments")
             case "tool-call-start":
                 for call in _calls(delta.message):
                     self._start(head.index, call)
@@ -108,7 +108,7 @@ class CohereReader(BlockReader):
         draft.parsed_whole = whole and is_object(function.arguments)
         function.note_misnamed(draft, "arguments")
 
-    def _finish(self, reason: str | None) -> None:
+    def _finish(self, reason: str | int | None) -> None:
         finish_with(self.choice, reason)
         self.sink.terminate()
 

@@ -20,7 +20,7 @@ from toolwire_codecs.dialect import (
     finish_with,
     holds_something,
 )
-from toolwire_codecs.finish_reasons import Outcome, outcome_of, plain_reason
+from toolwire_codecs.finish_reasons import ANNOUNCING_CALLS, Outcome, outcome_of, plain_reason
 from toolwire_codecs.json.raw import decode_tolerantly
 from toolwire_codecs.providers.openai_chat.reply import Reply, ReplyFields
 from toolwire_codecs.replies import members_in
@@ -279,7 +279,8 @@ class ChatReader(Reader):
                 draft.parsed_whole = self._has_objects
             return
         for entry in _entries(part.delta if self._has_deltas else part.message):
-            _merge_entry(choice, entry)
+            if (merged := _merge_entry(choice, entry)) and self._has_objects:
+                merged.parsed_whole = True
         if self._has_deltas and part.message:
             _keep_copies(choice, _entries(part.message))
 
@@ -294,7 +295,8 @@ def _finish_natively(choice: ChoiceSink, part: _Choice[Any]) -> None:
     fields = part.provider_specific_fields
     nested = fields.get("native_finish_reason") if isinstance(fields, dict) else None
     reason = plain_reason(part.native_finish_reason or nested)
-    if outcome_of(reason) > Outcome.UNKNOWN:
+    announces = part.finish_reason and reason in ANNOUNCING_CALLS and not choice.drafts
+    if announces or outcome_of(reason) > Outcome.UNKNOWN:
         finish_with(choice, reason)
 
 
@@ -335,7 +337,8 @@ def _merge_entry(choice: ChoiceSink, entry: _Entry[Any]) -> Draft | None:
     function = entry.function
     if function and not (entry.custom or entry.extra_content or entry.name or entry.arguments):
         name, text = function.name or "", function.arguments or ""
-        if (draft := choice.merge(entry.index, str(entry.id or ""), name, text)) and not text:
+        draft = choice.merge(entry.index, str(entry.id or ""), name, text)
+        if draft and text in ("", "{}"):
             _describe(draft, entry)
         return draft
     name, text = _name_and_text(entry)

@@ -252,7 +252,7 @@ class ResponsesReader(Reader):
         """Text with no owner may be a piece of any call that the provider never told whole."""
         if self._has_stray_text or any(not (d.name or d.arguments.blank) for d in self._drafts):
             for draft in self._drafts:
-                if draft.name and draft not in self._finished:
+                if draft.name and (draft not in self._finished or draft.arguments.blank):
                     draft.doubt("arguments with no owner may be its own")
 
     def _is_repeat(self, number: int | None, content: object) -> bool:
@@ -299,6 +299,8 @@ class ResponsesReader(Reader):
         if draft and draft.id and item.call_id and draft.id != item.call_id:
             # A finished item under a new call id is still the call that was streaming here.
             rotated = done and draft not in self._finished and draft.name == item.tool
+            if rotated and item.name != item.tool:
+                draft.phantoms = 1
             draft = self._with_call_id(item) or (draft if rotated else None)
         elif draft is None and done:
             draft = self._with_call_id(item)
@@ -326,19 +328,20 @@ class ResponsesReader(Reader):
         if done:
             self._finished.add(draft)
         if item.type == "custom_tool_call" and item.name in _X_SEARCHES:
-            draft.dropped = item.name not in self.sink.declared_tools()
+            draft.phantoms = draft.dropped = item.name not in self.sink.declared_tools()
 
     def _read_final(self, response: _Response, ending: str) -> None:
         self._read_output(response.output or [])
         status = ending if ending in ("incomplete", "failed") else response.status or ending
         if status == "failed" or holds_something(response.error):
             self.sink.fail(Outcome.ERROR, describe_error(response.error) or status)
-        elif status == "cancelled":
-            self.sink.fail(Outcome.ABORTED, status)
+        elif (outcome := outcome_of(plain_reason(status))) >= Outcome.FILTERED:
+            self.sink.fail(outcome, status)
         elif status == "incomplete":
-            details = response.incomplete_details or response.status_details or _Details()
-            outcome = max(outcome_of(plain_reason(details.reason)), Outcome.UNKNOWN)
-            self._choice.finish(outcome, details.reason or status)
+            details = filter(None, (response.incomplete_details, response.status_details))
+            reason = next(filter(None, (each.reason for each in details)), None)
+            outcome = max(outcome_of(plain_reason(reason)), Outcome.UNKNOWN)
+            self._choice.finish(outcome, reason or status)
         elif status in ("completed", "done") or ending == "completed":
             self._choice.finish(Outcome.CLEAN, "completed")
         self.sink.terminate()
