@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Raw, Struct, structs
 
 from toolwire.envelopes import CallEnvelope
-from toolwire.history.transcripts import append_call, append_result
+from toolwire.history.transcripts import append_call, append_result, refuse_repeats
+from toolwire.text_calls import RECOVERED, without_final_calls
 from toolwire_codecs.findings import Diagnostic, shorten
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers import REQUEST_FORMATS
@@ -42,6 +43,7 @@ class _Head(Struct):
     status: str = ""
     model: str | None = None
     dialect: str = ""
+    diagnostics: list[Diagnostic] = []
 
 
 class _Part(Struct):
@@ -128,9 +130,7 @@ def append_response(
     if not isinstance(results, Mapping | None):
         raise HistoryError("`results` must map the `id` of each call's envelope to its result")
     read = _Envelopes(envelopes)
-    known = {call.envelope for turn in transcript.turns for call in calls_in(turn)}
-    if repeated := known.intersection(read.calls):
-        raise HistoryError(f"the envelope {repeated.pop()} is in the transcript already")
+    refuse_repeats(transcript, read.stream, read.calls)
     with clear_errors():
         exchange = _exchange(structs.replace(transcript, turns=()), read, results or {}, choice)
         calls = calls_in(exchange.turns[0]) if exchange.turns else []
@@ -140,6 +140,9 @@ def append_response(
         form = REQUEST_FORMATS.get(read.dialect)
         replies = form.replies if form else Replies()
         parts = tuple(_parts(reply, calls, read.dialect, replies) if reply else calls)
+    heads = (head for head, _ in read.calls.values() if head.choice == choice)
+    if any(note.code == RECOVERED for head in heads for note in head.diagnostics):
+        parts = _without_markup(parts, [call.name for call in calls])
     turn = Turn(
         "assistant", parts, replies.listed, read.stream, choice, read.model, origin=read.dialect
     )
@@ -216,6 +219,18 @@ def _parts(reply: _Reply, calls: list[Call], origin: str, replies: Replies) -> I
             yield replies.read_native(Fields(opaque))
         else:
             yield Native(Fields(opaque).peek("type") or "unknown", origin=origin, extra=opaque)
+
+
+def _without_markup(parts: tuple[Part, ...], names: list[str]) -> tuple[Part, ...]:
+    """A recovered call ends the text. Left there too, it would be shown to the model twice."""
+    for index, part in reversed(list(enumerate(parts))):
+        if isinstance(part, Text) and part.text.strip():
+            prose = without_final_calls(part.text, names)
+            kept = [structs.replace(part, text=prose)] if prose or part.extra != NOTHING else []
+            parts = (*parts[:index], *kept, *parts[index + 1 :])
+            if prose:
+                break
+    return parts
 
 
 def _gap(end: _End | None, reply: _Reply | None) -> str | None:

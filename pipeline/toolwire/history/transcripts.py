@@ -1,8 +1,8 @@
 """Make a transcript: read it from a request body or a saved one, save it, and add to it."""
 
 import re
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, structs
@@ -10,7 +10,9 @@ from msgspec import UNSET, Raw, Struct, structs
 from toolwire.envelopes import CallEnvelope
 from toolwire.history.context import HABITS
 from toolwire.history.definitions import with_stray_schemas
+from toolwire.library.intake import is_digest_name
 from toolwire.library.results import read_output
+from toolwire.text_calls import IN_TEXT, RECOVERED, arguments_in
 from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.json.raw import replace_lone_surrogates, without_mark
 from toolwire_codecs.json.values import encode
@@ -41,6 +43,8 @@ _SURROGATE_REPLACED = Diagnostic(
     "surrogate_replaced", "", "half of a surrogate pair, which no provider takes, became U+FFFD"
 )
 _ABSENT = Raw(b"")
+
+AnyCallEnvelope: TypeAlias = CallEnvelope | Mapping[str, Any] | bytes | str
 
 
 # Reading and saving
@@ -199,6 +203,13 @@ class _Envelope(Struct):
     model: str | None = None
     error: Fault | None = None
     original: str | None = None
+    diagnostics: list[Diagnostic] = []
+
+    @property
+    def was_written(self) -> bool:
+        """Whether `original` is the markup of a call in text, and not only its arguments."""
+        rejected = self.error is not None and self.error.code == IN_TEXT
+        return rejected or any(each.code == RECOVERED for each in self.diagnostics)
 
 
 def append_turn(transcript: Transcript, turn: Turn) -> Transcript:
@@ -215,15 +226,17 @@ def append_text(
 
 
 def append_result(
-    transcript: Transcript, call_id: str | CallEnvelope, result: Any, *, is_error: bool = False
+    transcript: Transcript, call_id: AnyCallEnvelope, result: Any, *, is_error: bool = False
 ) -> Transcript:
     """Add the result of a call, named by its envelope, its envelope's `id`, or its own id.
 
     Only the first two can tell calls apart that share an id. `result` is anything that
     `tool_results` takes, or a sequence of `Text`, `Data` and `Media`. Raises `HistoryError`.
     """
-    if isinstance(call_id, CallEnvelope):
-        blank = Result(call_id.call.id, name=call_id.call.name, envelope=call_id.id)
+    if not isinstance(call_id, str) or (call_id.startswith("{") and '"kind"' in call_id):
+        with clear_errors():
+            read = _read_envelope(call_id)
+        blank = Result(read.call.id, name=read.call.name, envelope=read.id)
     else:
         calls = (call for turn in reversed(transcript.turns) for call in calls_in(turn))
         call = next((call for call in calls if call.envelope == call_id), None)
@@ -243,7 +256,7 @@ def append_result(
 
 def append_call(
     transcript: Transcript,
-    envelope: CallEnvelope | bytes | str,
+    envelope: AnyCallEnvelope,
     result: Any = None,
     *,
     is_error: bool = False,
@@ -256,6 +269,7 @@ def append_call(
     with clear_errors():
         read = _read_envelope(envelope)
         call = _call(read, transcript)
+    refuse_repeats(transcript, read.stream, [read.id])
     transcript = _place(transcript, call, read)
     if read.status == "rejected":
         reason = read.error.message if read.error else "The call was rejected."
@@ -263,6 +277,24 @@ def append_call(
     if result is None:
         return transcript
     return append_result(transcript, read.id, result, is_error=is_error)
+
+
+def refuse_repeats(transcript: Transcript, stream: str, envelope_ids: Collection[str]) -> None:
+    """Two replies with no id have the same envelopes if they say the same, as in polling.
+
+    The second can only have come once the first was answered.
+    """
+    may_recur = is_digest_name(stream)
+    taken: dict[str | None, bool] = {}
+    for turn in transcript.turns:
+        for part in turn.parts:
+            if isinstance(part, Call) or (may_recur and isinstance(part, Result)):
+                taken[part.envelope] = isinstance(part, Call)
+    if repeated := next(filter(taken.get, envelope_ids), None):
+        raise HistoryError(
+            f"the envelope {repeated} is in the transcript already; if this is a new response "
+            "with an earlier one's id, give `parse` a unique `stream`"
+        )
 
 
 def _is_content(result: Any) -> bool:
@@ -276,7 +308,7 @@ def _text(transcript: Transcript, text: str) -> tuple[Transcript, Text]:
     return _noting_surrogate(transcript) if replaced else transcript, Text(mended)
 
 
-def _read_envelope(envelope: CallEnvelope | bytes | str) -> _Envelope:
+def _read_envelope(envelope: AnyCallEnvelope) -> _Envelope:
     borrowed = None
     if isinstance(envelope, CallEnvelope):
         call = envelope.call
@@ -297,7 +329,8 @@ def _call(envelope: _Envelope, transcript: Transcript) -> Call:
     call = envelope.call
     if envelope.status == "rejected":
         read = Arguments.from_free_text if call.free_text else Arguments.from_text
-        arguments = read(envelope.original or "")
+        text = envelope.original or ""
+        arguments = read(arguments_in(text, call.name) if envelope.was_written else text)
     elif not call.arguments:
         raise HistoryError("the envelope is marked ok, but its call has no arguments")
     elif call.free_text:
@@ -323,7 +356,7 @@ def _place(transcript: Transcript, call: Call, envelope: _Envelope) -> Transcrip
         if turn.stream != envelope.stream:
             continue
         if any(each.envelope == envelope.id for each in calls_in(turn)):
-            raise HistoryError(f"the envelope {envelope.id} is in the transcript already")
+            continue  # an earlier response that said the same
         if turn.choice != envelope.choice:
             raise HistoryError("the envelope is from another choice; append only one of them")
         if all(later.role != "assistant" for later in turns[index + 1 :]):

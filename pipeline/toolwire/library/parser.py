@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, Generator, Iterator
 from contextlib import aclosing, closing
-from hashlib import blake2b
 from typing import Any, Literal
 
 import msgspec
@@ -10,7 +9,7 @@ import msgspec
 from toolwire.engine import Engine
 from toolwire.envelopes import EndEnvelope, ProgressEnvelope
 from toolwire.library.decoding import Envelope, Numbers, check_numbers, decode_envelope
-from toolwire.library.intake import Intake, Numbering, check_stream_name, encode_meta
+from toolwire.library.intake import Intake, Numbering, check_stream_name, digest_name, encode_meta
 from toolwire.library.sources import async_pull, pull
 from toolwire.library.tools import Tools
 from toolwire.outputs import DeadLetter, Emitted
@@ -107,8 +106,7 @@ class Parser:
     def _begin(self, name: str) -> Numbering:
         events, self._unnamed = self._unnamed, []
         if not is_stream_name(name):
-            opening = b"".join(event for event in events if isinstance(event, bytes))
-            name = f"response-{blake2b(opening, digest_size=8).hexdigest()}"
+            name = digest_name(b"".join(event for event in events if isinstance(event, bytes)))
         numbering = self._numbering = Numbering(name)
         self._send(numbering.opening(self._meta))
         for event in events:

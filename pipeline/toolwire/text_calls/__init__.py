@@ -1,5 +1,6 @@
 """Calls that a model wrote into its text or reasoning, because the server's parser missed them."""
 
-from toolwire.text_calls.drafts import TextCalls
+from toolwire.text_calls.drafts import IN_TEXT, RECOVERED, TextCalls
+from toolwire.text_calls.markup import arguments_in, without_final_calls
 
-__all__ = ["TextCalls"]
+__all__ = ["IN_TEXT", "RECOVERED", "TextCalls", "arguments_in", "without_final_calls"]

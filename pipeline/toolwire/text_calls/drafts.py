@@ -17,9 +17,12 @@ from toolwire_codecs.findings import Fault
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.json.values import Decoded
 
+IN_TEXT = "call_in_text"
+RECOVERED = "recovered_from_text"
+
 _AGAIN = "Send it again as a real tool call, not as text."
 _EMPTY_BESIDE_TEXT = Fault(
-    "call_in_text",
+    IN_TEXT,
     f"The call was not run: it came with no arguments, which were written as text. {_AGAIN}",
 )
 _TOO_LARGE = Fault(
@@ -132,7 +135,7 @@ class TextCalls:
         elif doubt:
             draft.fault = _TOO_LARGE if doubt == TOO_LARGE else _in_text(doubt)
         else:
-            draft.note("recovered_from_text", "The model wrote the call as text.")
+            draft.note(RECOVERED, "The model wrote the call as text.")
         return draft
 
     def _gist(self, call: WrittenCall) -> _Gist:
@@ -164,4 +167,4 @@ def _refuse_empty(drafts: list[Draft]) -> None:
 
 def _in_text(doubt: str | None) -> Fault:
     cause = f", and {doubt}" if doubt else ""
-    return Fault("call_in_text", f"The call was not run: it was written as text{cause}. {_AGAIN}")
+    return Fault(IN_TEXT, f"The call was not run: it was written as text{cause}. {_AGAIN}")

@@ -258,7 +258,7 @@ CALL_OBJECT = (
     rf'{SPACE}(?:"(?:id|type)": ?"[\w-]{{1,80}}",{SPACE}){{0,2}}(?:"function": ?\{{{SPACE})?'
     rf'(?:"name" ?: ?"{NAME}" ?,{SPACE})?"(?:arguments|parameters)" ?:'
 )
-_KEYWORDS = rf"\({SPACE}(?:\w{{1,80}} ?=|\))"
+_PYTHON_ARGUMENTS = rf"""\({SPACE}(?:\w{{1,80}} ?=|[)"'\d])"""
 _HARMONY_HEADER = (
     r"(?:(?:<\|channel\|>|<\|constrain\|>|commentary|analysis|json|code)\s{0,9}){0,6}+"
     r"(?:<\|message\|>|(?=\{))"
@@ -280,7 +280,7 @@ FORMATS: dict[str, Format] = {
     "a Chat message's field": Format(
         rf'\{{{SPACE}"tool_calls" ?:{SPACE}(?=\[{SPACE}\{{)', _objects_before("}"), plain=True
     ),
-    "Python after a token": Format(_after_openers(rf"(?=\[?{NAME}{_KEYWORDS})"), _python),
+    "Python after a token": Format(_after_openers(rf"(?=\[?{NAME}{_PYTHON_ARGUMENTS})"), _python),
     "Qwen XML, Llama tags": Format(
         f"<function={_NAMED}",
         _tagged(">", _QWEN_PARAMETER, "</parameter>", "</function>", padding="\n"),
@@ -316,7 +316,7 @@ FORMATS: dict[str, Format] = {
     "default_api": Format(
         rf"print\(default_api\.{NAME}\(|default_api\.{NAME}\(", _python, plain=True, body=True
     ),
-    "Python list": Format(rf"\[{SPACE}{NAME}{_KEYWORDS}", _python, plain=True, body=True),
+    "Python list": Format(rf"\[{SPACE}{NAME}{_PYTHON_ARGUMENTS}", _python, plain=True, body=True),
     "bare JSON": Format(
         rf"\{{{CALL_OBJECT}|\[{SPACE}\{{{CALL_OBJECT}", _bare_objects, plain=True, body=True
     ),

@@ -40,6 +40,7 @@ _END_OF_THINKING = r"</think>|</thinking>|\[/THINK\]|<channel\|>"
 _FENCE = (
     r"```{1,9}+(?: ?[\w+#.-]{0,40}+(?: \w{1,20}=\S{1,80}){0,4}[ \r]{0,9}\n|\w{0,20}+ ?(?=[<{\[]))"
     r"|~~~{1,9}+\w{0,40}\r?\n"
+    r"|```(?<=\n```)`{0,9}+[^`\n]{1,200}+\n|~~~(?<=\n~~~)~{0,9}+[^~\n]{1,200}+\n"
 )
 _BLOCK_QUOTE = r"\n {0,3}>"
 _CODE_SPAN = r"```[^\n]{1,1000}?```|``[^\n]{1,1000}?``|`[^`\n]{1,1000}+`"
@@ -53,6 +54,9 @@ _IN_SENTENCE = re.compile(
 )
 _IN_LAYOUT = re.compile(r"\n(?: {4,}|\t+| *(?:[-*]|\d+\.) +)\Z|(?:<code>|<pre>|<!--)\s*\Z")
 _AFTER_COLON = re.compile(r":[\s*]*\Z")
+_IN_CODE = re.compile(r"(?:[=(+]|=>|&&|\|\|) *\Z")
+# What may be code or prose: a subscript, a comment, a dash, or a word that ran into the call.
+_ATTACHED = re.compile(r"(?:[\w)\]]|(?:[#;|&%]|//|->| [-*/<>]) *)\Z")
 
 _Action = Callable[["Scanner", re.Match[str]], None]
 
@@ -83,6 +87,7 @@ class Scanner:
         "_in_markup",
         "_is_reasoning",
         "_lead",
+        "_markup_start",
         "_names",
         "_pieces",
         "_quotation_end",
@@ -106,6 +111,7 @@ class Scanner:
         self._due = _RUN
         self._lead = ""  # the end of the last prose
         self._in_markup = False  # no prose has come since the last call or tag
+        self._markup_start = 0  # of the last stretch of markup, in the run that it began in
         self._quotation_end: re.Pattern[str] | None = None
         self._fenced_call: WrittenCall | None = None
 
@@ -129,6 +135,13 @@ class Scanner:
         if self._fenced_call:
             self._keep([self._fenced_call])
         self._pieces, self._size = [], 0
+
+    def read_whole(self, text: str) -> str:
+        """In place of `feed` and `close`. Returns the text without the calls that end it."""
+        self._scan(self._tail + text, final=True)
+        if not self.answer.calls or self.answer.went_on:
+            return text
+        return text[: self._markup_start - len(self._tail)].rstrip()
 
     def _catch_up(self) -> str:
         text, start = join_pieces([*self._pieces, self._tail]), 0
@@ -165,6 +178,8 @@ class Scanner:
             if start == sure:
                 return sure
             marker, rule = _rule_at(text, start)
+            if not self._in_markup:
+                self._markup_start = start
             if not isinstance(rule, Format):
                 rule(self, marker)
                 at = marker.end()
@@ -207,7 +222,11 @@ class Scanner:
         # With no token of its own, it may be data, code, or a link in Markdown.
         if form.body and (in_sentence or gap == "" or (introduced and gap is not None)):
             return True
-        if in_sentence or _IN_LAYOUT.search(lead) or (form.body and introduced):
+        bare = form.plain and not self._in_markup
+        if bare and form.body and _IN_CODE.search(lead):
+            return True
+        attached = bare and (_IN_CODE.search(lead) or _ATTACHED.search(lead))
+        if in_sentence or attached or _IN_LAYOUT.search(lead) or (form.body and introduced):
             for call in calls:
                 call.doubt = call.doubt or "it may be an example"
         return False
@@ -274,11 +293,13 @@ class Scanner:
             self.reasoning, self.answer = self.answer, Findings()
         self._thinking = self._is_reasoning
         self._in_markup, self._lead = True, ""
+        if not self.answer.calls:
+            self._markup_start = marker.end()
 
     def _open_fence(self, marker: re.Match[str]) -> None:
         self._pass(marker[0])
         fence = marker[0][0] * (len(marker[0]) - len(marker[0].lstrip("`~")))
-        self._quotation_end = re.compile(rf"{fence}[`~]{{0,9}}+(?!\w)")
+        self._quotation_end = re.compile(rf"""{fence}[`~]{{0,9}}+(?![\w"'])""")
 
     def _open_block_quote(self, marker: re.Match[str]) -> None:
         self._pass(marker[0])

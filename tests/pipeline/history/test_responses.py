@@ -7,13 +7,16 @@ import pytest
 import toolwire
 from tests.support.engine import DONE, dumps
 from tests.support.streams import Call, chunk, entry
+from tests.support.text_calls import HERMES, HERMES_TIDE, TOOLS, WRITTEN
 from tests.support.whole_replies import DIALECTS, PAY, SIGNATURE, streamed_reply
 from toolwire.history import (
     HistoryError,
     Text,
     Transcript,
     Turn,
+    append_call,
     append_response,
+    append_result,
     encode_transcript,
     project,
     read_transcript,
@@ -213,3 +216,73 @@ def test_a_mistake_gets_a_clear_error(arguments, cause):
 def test_calls_cannot_be_appended_twice():
     with pytest.raises(HistoryError, match="already"):
         append_response(append_response(QUESTION, reply()), reply())
+
+
+def polling(*names):
+    calls = [{"function": {"name": name, "arguments": {}}} for name in names]
+    response = {"model": "m", "message": {"tool_calls": calls}, "done": True}
+    return list(toolwire.parse(response, turns=True))
+
+
+def test_a_response_with_no_id_may_come_again_once_it_is_answered():
+    whole = one_by_one = QUESTION
+    for state in ("running", "running", "done"):
+        *calls, end = polling("status", "log")
+        whole = append_response(whole, [*calls, end], {call.id: state for call in calls})
+        for call in calls:
+            one_by_one = append_call(one_by_one, call, state)
+    assert request(whole) == request(one_by_one)
+    messages = request(whole)["messages"]
+    for uses, results in zip(messages[1::2], messages[2::2], strict=True):
+        assert [r["tool_use_id"] for r in results["content"]] == [u["id"] for u in uses["content"]]
+    told = [result["content"] for message in messages[2::2] for result in message["content"]]
+    assert told == ["running"] * 4 + ["done"] * 2
+
+
+def test_a_repeat_is_refused_while_it_is_open_or_if_its_stream_has_an_id():
+    with pytest.raises(HistoryError, match="already"):
+        append_response(append_response(QUESTION, polling("status")), polling("status"))
+    with pytest.raises(HistoryError, match="unique `stream`"):
+        append_response(append_response(QUESTION, reply(), {"call_1": "Paid."}), reply())
+
+
+def written(text, mode="recover", dialect="openai-chat"):
+    events = streamed_reply(dialect, words=[text], calls=())
+    envelopes = envelopes_of(events, tools=TOOLS, settings=toolwire.Settings(text_calls=mode))
+    return append_response(QUESTION, envelopes)
+
+
+@pytest.mark.parametrize("markup", WRITTEN.values(), ids=WRITTEN)
+def test_a_recovered_call_is_not_also_sent_as_text(markup):
+    for prose in ("", "Paying.", "<think>Pay.</think>", f"Not this:\n~~~\n{markup}\n~~~\nThis."):
+        transcript = written(f"{prose}\n{markup}\n{HERMES_TIDE}\n")
+        message = request(transcript, "openai-chat")["messages"][1]
+        assert message.get("content", "") == prose
+        assert [call["function"]["name"] for call in message["tool_calls"]] == ["pay", "get_tide"]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_target_gets_a_recovered_call_once(dialect):
+    transcript = written(HERMES, dialect=dialect)
+    for target in REQUEST_TARGETS:
+        assert project(transcript, target, "m").encode().count(b"Ann") == 1
+
+
+@pytest.mark.parametrize("name", ["hermes", "llama-bare", "kimi", "mistral", "gemma"])
+def test_a_rejected_call_keeps_its_text_and_has_its_own_arguments(name):
+    text, use = request(written(WRITTEN[name], "reject"))["messages"][1]["content"]
+    assert (text["text"], use["input"]) == (WRITTEN[name], {"to": "Ann", "cents": 250})
+
+
+def test_a_recovered_call_that_is_invalid_has_its_own_arguments():
+    (use,) = request(written(HERMES.replace("250", '"many"')))["messages"][1]["content"]
+    assert use["input"] == {"to": "Ann", "cents": "many"}
+
+
+def test_a_later_result_may_name_its_call_by_an_envelope_in_any_form():
+    call, _ = envelopes = reply()
+    waiting, data = append_response(QUESTION, envelopes), toolwire.to_json(call)
+    for form in (call, call.id, data, data.decode(), json.loads(data)):
+        assert answers(append_result(waiting, form, "Paid.")) == [("call_1", "Paid.", False)]
+    with pytest.raises(HistoryError, match="no call envelope"):
+        append_result(waiting, None, "Paid.")
