@@ -8,9 +8,10 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Without cached bytecode, every test process compiles the SDKs anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-upgrade test-litellm test-javascript test-k8s broker chaos fuzz bench pins
+.PHONY: demo test lint test-upgrade test-litellm test-javascript test-k8s broker chaos
+.PHONY: chaos-executors fuzz bench pins
 
-demo: .venv/.base ## Run a broker and a worker, publish an example log, show the envelopes
+demo: .venv/.base ## Run a broker and a worker, show an example log's envelopes, then run the whole loop
 	$(BIN)/python -m devtools.demo
 
 test: lint ## Lint, types, the import rule and all tests
@@ -40,6 +41,9 @@ broker: .venv/.base ## Run Kafka in the foreground
 chaos: .venv/.dev ## Kill, freeze and rescale workers under load, then compare with replay
 	$(BIN)/python -m devtools.chaos $(ARGS)
 
+chaos-executors: .venv/.dev ## Kill, freeze and rescale executors under load, then read the tool's ledger
+	$(BIN)/python -m devtools.chaos.executors $(ARGS)
+
 fuzz: .venv/.dev .venv/.fuzz ## Coverage-guided fuzzing
 	$(BIN)/python -m fuzz $(ARGS)
 
@@ -48,7 +52,8 @@ bench: .venv/.bench ## Measure speed and memory beside the targets and the peers
 
 pins: $(BIN)/uv ## Rewrite the pinned versions; add ARGS=--upgrade for newer versions
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --group dev --group bench --group fuzz --output-file constraints.txt $(ARGS)
+		pyproject.toml --all-extras --group dev --group bench --group fuzz \
+		--output-file constraints.txt $(ARGS)
 	echo 'litellm[proxy]==1.108.22' | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
 		--no-header --no-annotate - pyproject.toml --output-file $(PROXY_PINS) $(ARGS)
 
@@ -62,7 +67,7 @@ $(PROXY)/.installed: $(PROXY_PINS) | $(BIN)/uv
 	@touch $@
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable .
+	$(INSTALL) --editable '.[execute]'
 	@touch $@
 
 .venv/.dev .venv/.bench .venv/.fuzz: .venv/.%: .venv/.base

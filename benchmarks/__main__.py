@@ -9,10 +9,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import scaling, throughput, worker
+from benchmarks import executor, scaling, throughput, worker
 from benchmarks.results import Measure
 
-PARTS = ("throughput", "scaling", "worker")
+PARTS = ("throughput", "scaling", "worker", "executor")
 
 
 def main() -> int:
@@ -37,6 +37,8 @@ def main() -> int:
             measures.append(scaling.open_streams(folder))
         if "worker" in parts:
             measures += worker.measure(folder)
+        if "executor" in parts:
+            measures += executor.measure(folder)
     console.print(_targets_table(measures))
     return int(not all(measure.met for measure in measures))
 

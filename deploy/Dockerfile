@@ -14,7 +14,7 @@ RUN tools/bin/hatchling build --target wheel
 # pip compiles the bytecode now; a read-only root could not keep it later.
 RUN python -m venv --without-pip /opt/toolwire \
  && tools/bin/pip --python /opt/toolwire/bin/python install --no-cache-dir \
-      --only-binary :all: --constraint constraints.txt dist/*.whl
+      --only-binary :all: --constraint constraints.txt "$(echo dist/*.whl)[execute]"
 
 FROM ${PYTHON_IMAGE}
 COPY --from=build /opt/toolwire /opt/toolwire

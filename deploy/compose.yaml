@@ -1,4 +1,4 @@
-# Kafka and two workers on one machine, for trying toolwire and for development:
+# Kafka, two workers, and an executor with its store on one machine, for trying toolwire and for development:
 #   docker compose --file deploy/compose.yaml up --build --wait
 name: toolwire
 
@@ -32,7 +32,7 @@ services:
 
   # No name and no published port, so that `--scale worker=N` works.
   worker:
-    build:
+    build: &build
       context: ..
       dockerfile: deploy/Dockerfile
     depends_on:
@@ -53,7 +53,7 @@ services:
       TOOLWIRE_HTTP_PORT: "8080"
     volumes:
       - ../examples/tools.json:/etc/toolwire/tools.json:ro
-    healthcheck:
+    healthcheck: &ready
       test:
         - CMD
         - python
@@ -74,5 +74,51 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
 
+  # It has no password, and so no published port.
+  store:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: toolwire
+      POSTGRES_HOST_AUTH_METHOD: trust
+    volumes:
+      - store:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, toolwire]
+      interval: 5s
+      retries: 24
+
+  # It runs calls on the example's MCP server, which only writes a ledger.
+  executor:
+    build: *build
+    command: [execute]
+    depends_on:
+      kafka:
+        condition: service_healthy
+      store:
+        condition: service_healthy
+    environment:
+      TOOLWIRE_BOOTSTRAP_SERVERS: kafka:19092
+      TOOLWIRE_EXECUTOR_GROUP: toolwire-executors
+      TOOLWIRE_OUTPUT_TOPIC: tool-calls
+      TOOLWIRE_RESULTS_TOPIC: tool-results
+      TOOLWIRE_CREATE_TOPICS: "true"
+      TOOLWIRE_PARTITIONS: "6"
+      TOOLWIRE_SERVERS: /etc/toolwire/servers.json
+      TOOLWIRE_STORE: postgresql://toolwire@store/toolwire
+      TOOLWIRE_HTTP_HOST: 0.0.0.0
+      TOOLWIRE_HTTP_PORT: "8080"
+    volumes:
+      - ./servers.json:/etc/toolwire/servers.json:ro
+      - ../examples/loop/bank.py:/etc/toolwire/bank.py:ro
+    tmpfs: [/tmp]
+    healthcheck: *ready
+    restart: unless-stopped
+    stop_grace_period: 90s
+    init: true
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+
 volumes:
   kafka:
+  store:

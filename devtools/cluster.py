@@ -30,6 +30,14 @@ class Topics:
     def journal(self) -> str:
         return f"{self.group}.{self.input}.journal"
 
+    @property
+    def results(self) -> str:
+        return f"{self.group}-results"
+
+    @property
+    def executor_group(self) -> str:
+        return f"{self.group}-executors"
+
 
 @asynccontextmanager
 async def admin_client(address: str) -> AsyncIterator[AIOKafkaAdminClient]:

@@ -1,10 +1,12 @@
-"""`make demo`: a broker, a worker, the example log in, and its envelopes out."""
+"""`make demo`: a broker, a worker, the example log in, its envelopes out, and the whole loop."""
 
 import asyncio
 import json
 import signal
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 from aiokafka import ConsumerRecord
 from rich import box
@@ -65,6 +67,16 @@ def show(records: list[ConsumerRecord]) -> None:
     print("                     --tools examples/tools.json\n", flush=True)
 
 
+def run_loop(address: str) -> None:
+    """examples/loop, with its recorded replies in place of a model."""
+    _say("Running the whole loop: a recorded stream, a worker, an executor and an MCP server")
+    where = {"TOOLWIRE_BOOTSTRAP_SERVERS": address, "LOOP_NAME": Topics.unique("demo").group}
+    with tempfile.TemporaryDirectory(prefix="toolwire-demo-") as folder:
+        command = [sys.executable, EXAMPLES / "loop" / "run.py"]
+        subprocess.run(command, check=True, cwd=folder, env=clean_environment() | where)
+        print("\nThe bank's ledger:", Path(folder, "ledger.txt").read_text(), end="")
+
+
 def _say(step: str) -> None:
     print(f"{step} ...", file=sys.stderr, flush=True)
 
@@ -75,6 +87,7 @@ def main() -> None:
     try:
         with running_broker() as address:
             show(run_demo(address))
+            run_loop(address)
     except BrokerError as error:
         sys.exit(str(error))
 

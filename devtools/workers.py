@@ -1,4 +1,4 @@
-"""`toolwire worker` as a child process."""
+"""`toolwire worker` and `toolwire execute` as child processes."""
 
 import json
 import os
@@ -24,26 +24,17 @@ def clean_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("TOOLWIRE_")}
 
 
-class WorkerProcess:
+class ServiceProcess:
     """Starts at once. As a context manager, it is killed at the end if it still runs."""
 
-    def __init__(
-        self,
-        address: str,
-        topics: Topics,
-        *flags: str,
-        env: Mapping[str, str] = {},
-        toolwire: Sequence[str] = TOOLWIRE,
-    ) -> None:
+    def __init__(self, command: Sequence[str], env: Mapping[str, str] = {}) -> None:
         self.port = free_port()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        command = [
-            *(*toolwire, "worker", "--bootstrap-servers", address, "--group", topics.group),
-            *("--input-topic", topics.input, "--output-topic", topics.output),
-            *("--dead-letter-topic", topics.dead, "--http-port", str(self.port), *flags),
-        ]
         self.process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stderr=self._log, env=clean_environment() | {**env}
+            [*command, "--http-port", str(self.port)],
+            stdin=subprocess.DEVNULL,
+            stderr=self._log,
+            env=clean_environment() | {**env},
         )
 
     def __enter__(self) -> Self:
@@ -87,6 +78,40 @@ class WorkerProcess:
         deadline = time.monotonic() + seconds
         while self.get("/readyz")[0] != 200:
             if self.process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"the worker did not become ready:\n{self.log}")
+                raise RuntimeError(f"it did not become ready:\n{self.log}")
             time.sleep(0.05)
         return self
+
+
+class WorkerProcess(ServiceProcess):
+    def __init__(
+        self,
+        address: str,
+        topics: Topics,
+        *flags: str,
+        env: Mapping[str, str] = {},
+        toolwire: Sequence[str] = TOOLWIRE,
+    ) -> None:
+        command = [
+            *(*toolwire, "worker", "--bootstrap-servers", address, "--group", topics.group),
+            *("--input-topic", topics.input, "--output-topic", topics.output),
+            *("--dead-letter-topic", topics.dead, *flags),
+        ]
+        super().__init__(command, env)
+
+
+class ExecutorProcess(ServiceProcess):
+    def __init__(
+        self,
+        address: str,
+        topics: Topics,
+        *flags: object,
+        env: Mapping[str, str] = {},
+        toolwire: Sequence[str] = TOOLWIRE,
+    ) -> None:
+        command = [
+            *(*toolwire, "execute", "--bootstrap-servers", address),
+            *("--output-topic", topics.output, "--results-topic", topics.results),
+            *("--executor-group", topics.executor_group, *map(str, flags)),
+        ]
+        super().__init__(command, env)

@@ -25,7 +25,8 @@ class Node:
 
     def sync(self) -> list[Pod]:
         """Start new pods, terminate deleted ones, and report readiness. Nothing is restarted."""
-        listed = self._kubectl.get(self._namespace, "pods", "-lapp.kubernetes.io/name=toolwire")
+        ours = "-lapp.kubernetes.io/name in (toolwire,toolwire-executor)"
+        listed = self._kubectl.get(self._namespace, "pods", ours)
         wanted = {manifest["metadata"]["name"]: manifest for manifest in listed["items"]}
         for name in wanted.keys() - self.running.keys():
             where = (self._kubectl, self._image, self._folder, self.claims)

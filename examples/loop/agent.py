@@ -1,63 +1,55 @@
-"""The agent and its gateway: stream a reply through the publisher, then wait for the answers."""
+"""The agent and its gateway: stream a reply through the publisher, then wait for the results."""
 
-import asyncio
 import json
 import os
-import sys
+from collections.abc import Iterator
+from pathlib import Path
 
 import topics
-from aiokafka import AIOKafkaConsumer
-from bank import server
-from openai import AsyncOpenAI
 
-from toolwire_workers import Publisher
+from toolwire_workers import Publisher, Results
 
-MODEL = os.environ.get("OPENAI_MODEL", "gpt-4.1")
 MAX_TURNS = 8
-PATIENCE_SECONDS = 60
+RECORDED = Path(__file__).with_name("recorded")
 
 
-async def answers_to(stream: str, results: AIOKafkaConsumer) -> list[dict]:
-    answers = {}  # by envelope id, because an answer may come twice
-    async with asyncio.timeout(PATIENCE_SECONDS):
-        while True:
-            record = await results.getone()
-            if record.key == stream.encode():
-                answer = json.loads(record.value)
-                if "finish" in answer:
-                    return list(answers.values())
-                answers[answer["id"]] = answer
+def live_model(messages: list, tools: list) -> Iterator[dict]:
+    from openai import OpenAI
+
+    model = os.environ.get("OPENAI_MODEL", "gpt-4.1")
+    with OpenAI() as client:
+        reply = client.chat.completions.create(
+            model=model, messages=messages, tools=tools, stream=True
+        )
+        yield from (chunk.to_dict() for chunk in reply)
 
 
-async def main(request: str) -> None:
-    tools = [
-        {"type": "function", "function": {"name": tool.name, "parameters": tool.input_schema}}
-        for tool in await server.list_tools()
-    ]
+def recorded_model(messages: list, tools: list) -> Iterator[dict]:
+    turn = 1 + sum(message["role"] == "assistant" for message in messages)
+    for line in (RECORDED / f"{turn}.sse").read_text().splitlines():
+        if line.startswith("data: {"):
+            yield json.loads(line.removeprefix("data: "))
+
+
+def converse(model, request: str, tools: list) -> None:
     messages: list = [{"role": "user", "content": request}]
-    async with (
-        AsyncOpenAI() as model,
+    print("user: ", request)
+    with (
         Publisher(topics.SERVERS, topics.EVENTS) as publisher,
-        AIOKafkaConsumer(
-            topics.RESULTS, bootstrap_servers=topics.SERVERS, auto_offset_reset="earliest"
-        ) as results,
+        Results(topics.SERVERS, topics.CALLS, topics.RESULTS) as results,
     ):
         for _ in range(MAX_TURNS):
-            reply = await model.chat.completions.create(
-                model=MODEL, messages=messages, tools=tools, stream=True
-            )
-            relay = publisher.wrap(reply, tools=tools, targets=["openai-chat"])
-            text = "".join([c.choices[0].delta.content or "" async for c in relay if c.choices])
-            print("model:", text)
-            answers = await answers_to(relay.id, results)
-            if not answers:
+            relay = publisher.wrap(model(messages, tools), tools=tools, targets=["openai-chat"])
+            deltas = [choice["delta"] for chunk in relay for choice in chunk["choices"]]
+            if text := "".join(delta.get("content") or "" for delta in deltas):
+                print("model:", text)
+            envelopes = results.wait(relay.id)
+            calls = [each.providers["openai-chat"] for each in envelopes if each.kind == "call"]
+            if not calls:
                 return
-            calls = [answer["call"]["openai-chat"] for answer in answers]
             messages.append({"role": "assistant", "content": text, "tool_calls": calls})
-            for answer in answers:
-                messages.append(answer["result"]["openai-chat"])
-                print("tool: ", messages[-1]["content"])
-
-
-if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+            for call in calls:
+                print("model:", call["function"]["name"], call["function"]["arguments"])
+            for result in (each for each in envelopes if each.kind == "result"):
+                messages.append(result.providers["openai-chat"])
+                print(f"tool:  [{result.outcome}]", messages[-1]["content"])

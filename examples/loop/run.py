@@ -1,12 +1,15 @@
 """The whole loop: start a worker and an executor, and give the agent one request.
 
-    python examples/loop/run.py "Pay 12.50 to acct-7"
+    python examples/loop/run.py                          # the model's replies are in recorded/
+    python examples/loop/run.py "Pay 12.50 to acct-7"    # a live model
 
-It needs a broker (TOOLWIRE_BOOTSTRAP_SERVERS), the packages openai and mcp, and a model
-(OPENAI_API_KEY, OPENAI_BASE_URL, OPENAI_MODEL). It leaves ledger.txt and runs.db where it is run.
+It needs a broker (TOOLWIRE_BOOTSTRAP_SERVERS) and toolwire[execute]. A live model also needs the
+package openai and OPENAI_API_KEY (or OPENAI_BASE_URL, OPENAI_MODEL). It leaves servers.json,
+ledger.txt and toolwire-calls.db where it is run.
 """
 
 import asyncio
+import json
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -16,13 +19,21 @@ import agent
 import topics
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-WORKER = [
-    *("-m", "toolwire_workers", "worker", "--bootstrap-servers", topics.SERVERS),
-    *("--input-topic", topics.EVENTS, "--output-topic", topics.CALLS),
-    *("--dead-letter-topic", topics.DEAD_LETTERS, "--group", "loop-workers"),
-    *("--strict", "--log-level", "warning"),
+TOOLWIRE = [sys.executable, "-m", "toolwire_workers"]
+BANK = {"command": sys.executable, "args": [str(Path(__file__).resolve().with_name("bank.py"))]}
+SHARED = [
+    *("--bootstrap-servers", topics.SERVERS, "--output-topic", topics.CALLS),
+    *("--log-level", "warning"),
 ]
-EXECUTOR = [str(Path(__file__).with_name("executor.py"))]
+WORKER = [
+    *("worker", "--input-topic", topics.EVENTS, "--dead-letter-topic", topics.DEAD_LETTERS),
+    *("--group", f"{topics.NAME}-workers", "--strict"),
+]
+EXECUTOR = [
+    *("execute", "--results-topic", topics.RESULTS, "--servers", "servers.json"),
+    *("--executor-group", f"{topics.NAME}-executors"),
+]
+TOOLS = ["tools", "--servers", "servers.json", "--target", "openai-chat"]
 
 
 async def create_topics() -> None:
@@ -35,14 +46,17 @@ async def create_topics() -> None:
         await admin.close()
 
 
-def main(request: str) -> None:
+def main(request: str | None = None) -> None:
     asyncio.run(create_topics())
+    Path("servers.json").write_text(json.dumps({"mcpServers": {"bank": BANK}}))
     with ExitStack() as running:
-        for arguments in (WORKER, EXECUTOR):
-            process = running.enter_context(subprocess.Popen([sys.executable, *arguments]))
+        for command in (WORKER, EXECUTOR):
+            process = running.enter_context(subprocess.Popen([*TOOLWIRE, *command, *SHARED]))
             running.callback(process.terminate)
-        asyncio.run(agent.main(request))
+        tools = json.loads(subprocess.check_output([*TOOLWIRE, *TOOLS]))
+        model = agent.live_model if request else agent.recorded_model
+        agent.converse(model, request or "Pay 12.50 to acct-7.", tools)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if len(sys.argv) > 1 else "Pay 12.50 to acct-7.")
+    main(*sys.argv[1:2])

@@ -3,7 +3,8 @@
 import os
 
 SERVERS = os.environ.get("TOOLWIRE_BOOTSTRAP_SERVERS", "localhost:9092")
-EVENTS = "loop-events"  # agent -> worker
-CALLS = "loop-calls"  # worker -> executor
-RESULTS = "loop-results"  # executor -> agent
-DEAD_LETTERS = "loop-dead-letters"
+NAME = os.environ.get("LOOP_NAME", "loop")
+EVENTS = f"{NAME}-events"  # agent -> worker
+CALLS = f"{NAME}-calls"  # worker -> executor and agent
+RESULTS = f"{NAME}-results"  # executor -> agent
+DEAD_LETTERS = f"{NAME}-dead-letters"

@@ -25,6 +25,8 @@ from devtools.workers import clean_environment
 from tests.support.command_line import toolwire
 from tests.support.providers import Provider
 from tests.support.snippets import ROOT, Snippet, shell_complaints, snippets_in
+from toolwire import decode_envelope
+from toolwire_workers.executor.results import encode_result
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SNIPPETS = [snippet for page in PAGES for snippet in snippets_in(page)]
@@ -79,11 +81,15 @@ def broker(kafka):
 
 
 async def prepare_topics(kafka):
-    for topic in ("llm-events", "tool-calls"):
+    for topic in ("llm-events", "tool-calls", "tool-results"):
         await create_topic(kafka, topic)
     async with AIOKafkaProducer(bootstrap_servers=kafka) as producer:
         for line in toolwire("replay", ROOT / "examples/gateway.jsonl").out.splitlines():
             await producer.send_and_wait("tool-calls", line.encode())
+            if (call := decode_envelope(line)).kind == "call":
+                await producer.send_and_wait(
+                    "tool-results", encode_result(call, "ok", "Done.", 9000)
+                )
 
 
 def check(snippet, shell, **variables):

@@ -124,5 +124,5 @@ def test_an_alert_that_was_not_expected_fails_a_case(rules, tmp_path):
 def test_every_alert_has_a_case_and_an_entry_in_the_docs(rules):
     alerts = {rule["alert"] for group in rules["groups"] for rule in group["rules"]}
     assert alerts == {f"Toolwire{name}" for _, firing in CASES.values() for name in firing}
-    page = (ROOT / "docs" / "operations.md").read_text()
+    page = (ROOT / "docs" / "operations.md").read_text().partition("\n## Executors")[0]
     assert alerts == set(re.findall(r"(?m)^\| `(Toolwire\w+)`", page))

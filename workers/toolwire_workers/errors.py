@@ -1,6 +1,7 @@
 """Failures that end a command with one line of explanation, and no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UsageError(Exception):
@@ -17,6 +18,18 @@ class BrokerError(RunError):
 
 class RefusedError(RunError):
     """The cluster will go on saying no: to our credentials, rights, topics or settings."""
+
+
+@contextmanager
+def needs_extra(what: str) -> Iterator[None]:
+    """Around the import of a package that only `toolwire[execute]` brings."""
+    try:
+        yield
+    except ImportError as error:
+        raise RunError(
+            f"{what} needs the package {error.name or 'that it imports'}: "
+            "pip install 'toolwire[execute]'"
+        ) from None
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

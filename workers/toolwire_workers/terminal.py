@@ -16,6 +16,19 @@ def warn(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def print_json(document: bytes) -> None:
+    """One line when piped. A terminal gets it indented, with all that is not seen as an escape."""
+    if sys.stdout.isatty():
+        import json
+
+        import msgspec
+
+        text = msgspec.json.format(document, indent=2).decode()
+        seen = (c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+        document = "".join(seen).replace("\x7f", "\\u007f").encode()
+    sys.stdout.buffer.write(document + b"\n")
+
+
 def escape_unencodable_output() -> None:
     """Have standard output spell out what its encoding lacks, and not fail on it."""
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -28,7 +28,7 @@ class _Shapes(msgspec.Struct):
     providers: dict[str, dict[str, Any]] = {}
 
 
-def _lossless(text: str) -> float | Decimal:
+def lossless_number(text: str) -> float | Decimal:
     number = float(text)
     return (
         number if repr(number) == text or Decimal(repr(number)) == Decimal(text) else Decimal(text)
@@ -47,7 +47,7 @@ _KINDS = {
     "result": ResultEnvelope,
 }
 _HOOKS: dict[str, Callable[[str], Any]] = {
-    "lossless": _lossless,
+    "lossless": lossless_number,
     "decimal": Decimal,
     "float": _rounded,
 }

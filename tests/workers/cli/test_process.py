@@ -32,7 +32,7 @@ def test_version():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_lists_each_command_and_shows_its_examples(command):
     summary = load_command(command).__doc__.splitlines()[0]
-    assert f"  {command:9}{summary}\n" in toolwire("--help").out
+    assert f"  {command:11}{summary}\n" in toolwire("--help").out
     shown = toolwire(command, "--help")
     assert (shown.status, shown.out) == (0, toolwire("help", command).out)
     assert f"toolwire {command}" in shown.out.partition("\n")[2]

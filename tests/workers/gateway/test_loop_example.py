@@ -6,9 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from aiokafka import AIOKafkaProducer
-
-from devtools.cluster import read_committed
+from devtools.cluster import Topics
 from devtools.workers import clean_environment
 from tests.support.provider_replies import Reply
 
@@ -27,15 +25,13 @@ def stop(process):
     process.wait()
 
 
-async def test_the_agent_gets_a_retry_then_a_result_and_the_tool_runs_once(
-    kafka, provider, tmp_path
-):
+def test_the_agent_gets_a_retry_then_a_result_and_the_tool_runs_once(kafka, provider, tmp_path):
     provider.script += [
         Reply([("send_payment", '{"to":"acct-7","cents":12.5}')]),
         Reply([("send_payment", '{"to":"acct-7","cents":"1250"}')]),
         Reply(text="It is paid."),
     ]
-    where = {"TOOLWIRE_BOOTSTRAP_SERVERS": kafka}
+    where = {"TOOLWIRE_BOOTSTRAP_SERVERS": kafka, "LOOP_NAME": Topics.unique().group}
     options = {"cwd": tmp_path, "env": clean_environment() | provider.environment | where}
     loop = start("run.py", "Pay 12.50 to acct-7", stdout=subprocess.PIPE, **options)
     try:
@@ -52,17 +48,4 @@ async def test_the_agent_gets_a_retry_then_a_result_and_the_tool_runs_once(
         "tool_call_id": paid["tool_calls"][0]["id"],
         "content": "Paid 1250 cents to acct-7.",
     }
-
-    # The same envelope comes again, to a new executor, which answers from its records.
-    envelope = (await read_committed(kafka, "loop-calls"))[2]
-    answer = (await read_committed(kafka, "loop-results"))[2]
-    async with AIOKafkaProducer(bootstrap_servers=kafka) as producer:
-        await producer.send_and_wait("loop-calls", envelope.value, b"again")
-    executor = start("executor.py", **options)
-    try:
-        answers = await read_committed(kafka, "loop-results", at_least=6)
-    finally:
-        stop(executor)
-    assert b"Paid 1250" in answer.value
-    assert [record.value for record in answers].count(answer.value) == 2
     assert (tmp_path / "ledger.txt").read_text() == "acct-7 1250\n"

@@ -111,7 +111,7 @@ def _run(name: str, arguments: list[str]) -> int:
 
 
 def _help() -> str:
-    lines = (f"  {name:9}{summary_of(name)}" for name in COMMANDS)
+    lines = (f"  {name:11}{summary_of(name)}" for name in COMMANDS)
     return _HELP.format(commands="\n".join(lines))
 
 

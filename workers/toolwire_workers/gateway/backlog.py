@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from threading import Condition, RLock, Thread
 
@@ -15,7 +15,7 @@ from toolwire_workers.errors import RefusedError, RunError, UsageError
 from toolwire_workers.kafka.client import broker_call, connect
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.producer import deliver, open_producer
-from toolwire_workers.kafka.records import Outgoing, record_size
+from toolwire_workers.kafka.records import Header, Outgoing, headers_size, record_size
 
 _RECORD_OVERHEAD = 200
 _BATCH_BYTES = 1 << 20
@@ -48,10 +48,12 @@ class Waiting(Struct):
     value: bytes
     losses: LossCounter
     since: float
+    headers: Sequence[Header]
 
     @property
     def size(self) -> int:
-        return len(self.value) + _RECORD_OVERHEAD
+        size = len(self.value) + _RECORD_OVERHEAD
+        return size + headers_size(self.headers) if self.headers else size
 
 
 class Backlog:
@@ -71,9 +73,17 @@ class Backlog:
         with self._changed:
             return Counts(self._published, self._lost, len(self._records))
 
-    def add(self, key: bytes, value: bytes, losses: LossCounter, *, last: bool = False) -> None:
+    def add(
+        self,
+        key: bytes,
+        value: bytes,
+        losses: LossCounter,
+        *,
+        last: bool = False,
+        headers: Sequence[Header] = (),
+    ) -> None:
         """A stream's `last` record has room kept for it, so that a worker hears of its losses."""
-        record = Waiting(key, value, losses, time.monotonic())
+        record = Waiting(key, value, losses, time.monotonic(), headers)
         limit = self._max_bytes if last else self._max_bytes * 7 // 8
         with self._changed:
             if self._closed or self._bytes + record.size > limit:
@@ -196,7 +206,7 @@ class Sender:
                 await more.wait()
                 await asyncio.sleep(_LINGER_SECONDS)
                 continue
-            records = [Outgoing(self._topic, waiting.key, waiting.value, []) for waiting in batch]
+            records = [Outgoing(self._topic, w.key, w.value, [*w.headers]) for w in batch]
             fits = [record_size(record) <= limit for record in records]
             with broker_call(f"write to topic {self._topic}", self._options.broker_timeout_seconds):
                 await deliver(producer, (r for r, fit in zip(records, fits, strict=True) if fit))

@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Iterable, Mapping
 from threading import Lock
 from typing import Any, Self, TypeVar, overload
 from uuid import uuid4
@@ -15,6 +15,8 @@ from toolwire_codecs.targets import TARGETS, Target
 from toolwire_workers.gateway.backlog import Backlog, Counts, Sender
 from toolwire_workers.gateway.streams import OpenStream, Relay
 from toolwire_workers.kafka.options import KafkaOptions, checked_options
+from toolwire_workers.kafka.records import Header
+from toolwire_workers.tracing import active_trace
 
 T = TypeVar("T")
 
@@ -59,6 +61,7 @@ class Publisher:
         meta: Any = None,
         targets: Iterable[Target] | None = None,
         tap: bool = False,
+        headers: Mapping[str, str | bytes] | None = None,
     ) -> Relay[T]: ...
 
     @overload
@@ -70,6 +73,7 @@ class Publisher:
         meta: Any = None,
         targets: Iterable[Target] | None = None,
         tap: bool = False,
+        headers: Mapping[str, str | bytes] | None = None,
     ) -> Relay[Any]: ...
 
     def wrap(
@@ -80,21 +84,33 @@ class Publisher:
         meta: Any = None,
         targets: Iterable[Target] | None = None,
         tap: bool = False,
+        headers: Mapping[str, str | bytes] | None = None,
     ) -> Relay[Any]:
-        """Publish a response while it is read. The arguments are as for `toolwire.parse`."""
-        return Relay(source, self.open(tools=tools, meta=meta, targets=targets), tap)
+        """Publish a response while it is read. See `open`, and `toolwire.parse`."""
+        return Relay(
+            source, self.open(tools=tools, meta=meta, targets=targets, headers=headers), tap
+        )
 
     def open(
-        self, *, tools: Any = None, meta: Any = None, targets: Iterable[Target] | None = None
+        self,
+        *,
+        tools: Any = None,
+        meta: Any = None,
+        targets: Iterable[Target] | None = None,
+        headers: Mapping[str, str | bytes] | None = None,
     ) -> OpenStream:
-        """Begin a stream under a new id, for callers with a loop of their own."""
+        """Begin a stream under a new id, for callers with a loop of their own.
+
+        Its first record has the `headers`, and the active span's `traceparent` if they have none.
+        """
         targets = None if targets is None else tuple(targets)
         if not set(targets or ()) <= set(TARGETS):
             raise ValueError(f"targets must be a list of {', '.join(TARGETS)}")
         numbering = Numbering(uuid4().hex)
         definitions = b"" if tools is None else encode_tools(tools)
         opening = numbering.opening(encode_meta(meta), definitions, targets)
-        return OpenStream(self._served_backlog(), numbering, opening)
+        encoded = _encode_headers(headers or {})
+        return OpenStream(self._served_backlog(), numbering, opening, encoded)
 
     def flush(self, seconds: float = _CLOSE_SECONDS) -> bool:
         """Block until the records that wait now are published. False if any is not, in time."""
@@ -135,3 +151,14 @@ class Publisher:
                 self._sender = Sender(self._options, self._topic, self._backlog)
                 atexit.register(self.close)
             return self._backlog
+
+
+def _encode_headers(given: Mapping[str, str | bytes]) -> list[Header]:
+    for name, value in given.items():
+        if not isinstance(name, str) or not isinstance(value, str | bytes):
+            raise TypeError("a header has a name of text, and a value of text or bytes")
+        name.encode()  # half a character would fail a whole batch later
+        if name.startswith("toolwire-"):
+            raise ValueError(f"the header {name} has a name that toolwire keeps for itself")
+    headers = given if "traceparent" in given else {**given, **active_trace()}
+    return [(name, v.encode() if isinstance(v, str) else v) for name, v in headers.items()]

@@ -1,6 +1,6 @@
 """One response on its way to the topic."""
 
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing, closing
 from types import TracebackType
 from typing import Any, Generic, Literal, Self, TypeVar
@@ -10,6 +10,7 @@ from toolwire.library.sources import async_pull, pull
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.records import EventText, Record, UnreadableError
 from toolwire_workers.gateway.backlog import Backlog, LossCounter
+from toolwire_workers.kafka.records import Header
 
 T = TypeVar("T")
 
@@ -20,14 +21,20 @@ class OpenStream:
     As a context manager, it ends with the block, and aborts if the block raises.
     """
 
-    def __init__(self, backlog: Backlog, numbering: Numbering, opening: Record) -> None:
+    def __init__(
+        self,
+        backlog: Backlog,
+        numbering: Numbering,
+        opening: Record,
+        headers: Sequence[Header] = (),
+    ) -> None:
         self.id = numbering.stream
         self._backlog, self._numbering = backlog, numbering
         self._key = self.id.encode()
         self._intake = Intake()
         self._losses = LossCounter()
         self._over = False
-        backlog.add(self._key, encode(opening), self._losses)
+        backlog.add(self._key, encode(opening), self._losses, headers=headers)
 
     @property
     def lost(self) -> int:

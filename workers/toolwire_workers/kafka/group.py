@@ -19,6 +19,17 @@ HEARTBEAT_MS = 300
 NEW_PARTITIONS_MS = 5000
 
 
+def member_arguments(options: KafkaOptions, session_seconds: float) -> dict[str, int]:
+    """For the consumer of a service that shares a topic with its peers."""
+    return {
+        # A join is answered only once every other member has joined or timed out.
+        "request_timeout_ms": int((session_seconds + options.broker_timeout_seconds) * 1000),
+        "session_timeout_ms": int(session_seconds * 1000),
+        "heartbeat_interval_ms": HEARTBEAT_MS,
+        "metadata_max_age_ms": NEW_PARTITIONS_MS,
+    }
+
+
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
         self,
@@ -38,15 +49,12 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     async def attend(self, on_poll: Callable[[], None]) -> NoReturn:
         """Stay in the group until cancelled or until that fails; then leave it."""
         timeout = self._options.broker_timeout_seconds
-        # A join is answered only once every other member has joined or timed out.
-        join_seconds = self._session_seconds + timeout
+        arguments = member_arguments(self._options, self._session_seconds)
+        join_seconds = arguments["request_timeout_ms"] / 1000
         self._consumer = consumer = AIOKafkaConsumer(
-            **client_arguments(self._options) | {"request_timeout_ms": int(join_seconds * 1000)},
+            **client_arguments(self._options) | arguments,
             group_id=self._group,
             enable_auto_commit=False,
-            session_timeout_ms=int(self._session_seconds * 1000),
-            heartbeat_interval_ms=HEARTBEAT_MS,
-            metadata_max_age_ms=NEW_PARTITIONS_MS,
             partition_assignment_strategy=[StickyPartitionAssignor],
         )
         action = f"join group {self._group}"

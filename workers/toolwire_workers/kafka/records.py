@@ -6,6 +6,7 @@ from typing import Protocol, TypeAlias
 from msgspec import Struct
 
 from toolwire_codecs.records import UnreadableError
+from toolwire_workers.errors import RefusedError
 
 Header: TypeAlias = tuple[str, bytes | None]
 
@@ -13,6 +14,10 @@ Header: TypeAlias = tuple[str, bytes | None]
 RECORD_OVERHEAD = 100
 HEADER_OVERHEAD = 10
 
+MIN_MESSAGE_BYTES = 8192
+KEY_BYTES = 1024
+
+TRACE_HEADERS = ("traceparent", "tracestate")
 STREAM_HEADER = "toolwire-stream"
 SEQ_HEADER = "toolwire-seq"
 # Marks a dead letter that was cut to fit, and holds its size before that.
@@ -77,3 +82,16 @@ def record_size(record: Outgoing) -> int:
     """At least the size that the broker compares with `max.message.bytes`."""
     payload = len(record.key or b"") + len(record.value or b"")
     return payload + headers_size(record.headers) + RECORD_OVERHEAD
+
+
+def clip(text: str, limit: int) -> bytes:
+    data = text.encode(errors="replace")
+    return data if len(data) <= limit else data[:limit].decode(errors="ignore").encode()
+
+
+def check_message_limit(topic: str, limit: int) -> None:
+    if limit < MIN_MESSAGE_BYTES:
+        raise RefusedError(
+            f"topic {topic} has max.message.bytes={limit}; "
+            f"toolwire needs {MIN_MESSAGE_BYTES} or more"
+        )

@@ -8,31 +8,31 @@ from msgspec import Struct
 
 from toolwire.envelopes import CallEnvelope
 from toolwire.outputs import DeadLetter, Emitted
-from toolwire_workers.errors import RefusedError
 from toolwire_workers.files.envelopes import is_repaired
 from toolwire_workers.kafka.records import (
+    KEY_BYTES,
     RECORD_OVERHEAD,
     SHORTENED_HEADER,
     SOURCE_PARTITION_HEADER,
     SOURCE_TIMESTAMP_HEADER,
     SOURCE_TOPIC_HEADER,
+    TRACE_HEADERS,
     Header,
     KafkaRecord,
     Outgoing,
+    check_message_limit,
+    clip,
     headers_size,
     record_size,
 )
 from toolwire_workers.worker.journal import Row, encode_pages
 from toolwire_workers.worker.options import WorkerOptions
 
-MIN_MESSAGE_BYTES = 8192
-KEY_BYTES = 1024
 OWN_HEADER_BYTES = 1024
 PASSED_HEADER_BYTES = 4096
 TOOL_NAME_BYTES = 256
 REASON_BYTES = 256
 
-TRACE_HEADERS = ("traceparent", "tracestate")
 _VERSION = ("toolwire-version", version("toolwire").encode())
 _NAMING_HEADERS = ("toolwire-stream", "toolwire-seq")
 
@@ -58,11 +58,7 @@ class RecordBuilder:
             (options.dead_letter_topic, limits.dead_letter),
             (options.journal, limits.journal),
         ):
-            if limit < MIN_MESSAGE_BYTES:
-                raise RefusedError(
-                    f"topic {topic} has max.message.bytes={limit}; "
-                    f"toolwire needs {MIN_MESSAGE_BYTES} or more"
-                )
+            check_message_limit(topic, limit)
         self._options = options
         self._partition = partition
         self._limits = limits
@@ -94,16 +90,16 @@ class RecordBuilder:
             *passed,
         ]
         if isinstance(envelope, CallEnvelope):
-            name = _clip(envelope.call.name, TOOL_NAME_BYTES)
+            name = clip(envelope.call.name, TOOL_NAME_BYTES)
             headers[1:1] = [("status", envelope.status.encode()), ("tool", name)]
-        key = _clip(envelope.stream, KEY_BYTES)
+        key = clip(envelope.stream, KEY_BYTES)
         return Outgoing(self._options.output_topic, key, emitted.encoded, headers)
 
     def dead_letter(self, letter: DeadLetter, now: int) -> Outgoing:
         source: KafkaRecord = letter.source
         own: list[Header] = [
             ("toolwire-error", letter.code.encode()),
-            ("toolwire-reason", _clip(letter.reason, REASON_BYTES)),
+            ("toolwire-reason", clip(letter.reason, REASON_BYTES)),
             *self._origin,
             ("toolwire-source-offset", b"%d" % source.offset),
             (SOURCE_TIMESTAMP_HEADER, b"%d" % source.timestamp),
@@ -129,11 +125,6 @@ class RecordBuilder:
             Outgoing(self._journal, self.journal_key, page, [], self._partition)
             for page in encode_pages(rows, room)
         ]
-
-
-def _clip(text: str, limit: int) -> bytes:
-    data = text.encode(errors="replace")
-    return data if len(data) <= limit else data[:limit].decode(errors="ignore").encode()
 
 
 def _fitting(headers: list[Header], room: int) -> list[Header]:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import anyio
@@ -11,9 +11,10 @@ from anyio.lowlevel import checkpoint
 from msgspec import structs
 
 from toolwire_workers.engine_options import Setup
-from toolwire_workers.errors import BrokerError, RunError
+from toolwire_workers.errors import BrokerError
 from toolwire_workers.kafka.client import EARLIEST, LATEST, READ_UNCOMMITTED, Cluster
 from toolwire_workers.kafka.options import KafkaOptions
+from toolwire_workers.outage import Outage
 from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
 from toolwire_workers.worker.outbox import Outbox
@@ -26,7 +27,6 @@ BYTES_PER_TIMEOUT = 32 << 20
 LONGEST_TIMEOUT = 600.0
 # How old a gauge may grow while its partition is too busy to say.
 STALE_SECONDS = 1.0
-SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 5.0
 LONG_TURN_SECONDS = 0.04
 # How long turns stay in the thread after a recovery, and after a long turn.
 AT_FIRST_SECONDS, AFTER_LONG_SECONDS = 1.0, 5.0
@@ -73,34 +73,6 @@ class TurnScheduler:
         turn()
         if time.monotonic() - began > LONG_TURN_SECONDS:
             self.stay_in_thread(AFTER_LONG_SECONDS)
-
-
-class Outage:
-    """Rides out a failing cluster, for a limited time."""
-
-    def __init__(self, seconds: float, metrics: Metrics, facts: Mapping[str, object]) -> None:
-        self._seconds = seconds
-        self._metrics = metrics
-        self._facts = facts
-        self._since: float | None = None
-
-    @property
-    def ongoing(self) -> bool:
-        return self._since is not None
-
-    def end(self) -> None:
-        self._since = None
-
-    async def pause(self, error: BrokerError) -> None:
-        """Wait before the next attempt, or raise if the time is up."""
-        self._metrics.failures.inc()
-        if self._since is None:
-            self._since = time.monotonic()
-        lasted = time.monotonic() - self._since
-        if lasted >= self._seconds:
-            raise RunError(f"{error} (gave up after {lasted:.0f} s)")
-        logger.warning("will try again", extra={**self._facts, "cause": str(error)})
-        await anyio.sleep(min(max(SHORTEST_PAUSE, lasted / 10), LONGEST_PAUSE))
 
 
 class Runner:

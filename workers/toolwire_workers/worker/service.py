@@ -12,19 +12,16 @@ from prometheus_client import generate_latest
 
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.errors import BrokerError, RunError, UsageError
-from toolwire_workers.kafka.client import Cluster, connect, connect_patiently
+from toolwire_workers.kafka.client import Cluster, connect_patiently
 from toolwire_workers.kafka.group import Membership
 from toolwire_workers.kafka.options import KafkaOptions
-from toolwire_workers.monitoring import serve_probes
+from toolwire_workers.monitoring import STUCK_TIMEOUTS, serve_probes
+from toolwire_workers.outage import Outage
 from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
 from toolwire_workers.worker.outbox import RecordBuilder, is_own_header
-from toolwire_workers.worker.runner import Outage, Runner, TurnScheduler
+from toolwire_workers.worker.runner import Runner, TurnScheduler
 from toolwire_workers.worker.topics import check_names, prepare_topics, read_limits
-
-# No step can take this many broker timeouts, unless something is stuck.
-STUCK_TIMEOUTS = 6
-CLUSTER_CHECK_SECONDS = 2.0
 
 logger = logging.getLogger(__name__)
 
@@ -143,17 +140,8 @@ class Worker:
                 await self._group_outage.pause(error)
 
     async def _watch_cluster(self) -> None:
-        """aiokafka's group member retries in silence, so a worker with no partition asks itself."""
-        while True:
-            try:
-                async with connect(self._kafka) as cluster:
-                    while True:
-                        await cluster.await_topic(self._options.input_topic)
-                        self._cluster_outage.end()
-                        await self._refresh_lags(cluster)
-                        await anyio.sleep(CLUSTER_CHECK_SECONDS)
-            except BrokerError as error:
-                await self._cluster_outage.pause(error)
+        topic = self._options.input_topic
+        await self._cluster_outage.watch(self._kafka, topic, self._refresh_lags)
 
     async def _refresh_lags(self, cluster: Cluster) -> None:
         """A partition that cannot be asked about reports that failure itself."""

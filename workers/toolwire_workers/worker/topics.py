@@ -19,10 +19,10 @@ from toolwire_workers.kafka.client import (
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.producer import deliver, open_producer
 from toolwire_workers.kafka.records import Outgoing
+from toolwire_workers.kafka.topics import ensure_topic
 from toolwire_workers.worker.options import WorkerOptions
 from toolwire_workers.worker.outbox import SizeLimits
 
-REPLICAS = 3
 INPUT_CONFIG = {"message.timestamp.type": "LogAppendTime"}
 JOURNAL_CONFIG = {"cleanup.policy": "delete", "retention.ms": str(14 * 24 * 3600 * 1000)}
 
@@ -39,14 +39,9 @@ def check_names(options: WorkerOptions) -> None:
 
 
 async def prepare_topics(cluster: Cluster, options: WorkerOptions) -> None:
-    for name in (options.input_topic, options.output_topic, options.dead_letter_topic):
-        if await cluster.find_topic(name):
-            continue
-        if not options.create_topics:
-            raise RefusedError(f"topic {name} does not exist; create it, or use --create-topics")
-        topic = Topic(name, options.partitions, min(REPLICAS, cluster.brokers))
-        await cluster.create_topic(topic, INPUT_CONFIG if name == options.input_topic else {})
-        await cluster.await_topic(name)
+    await ensure_topic(cluster, options.input_topic, options, INPUT_CONFIG)
+    for name in (options.output_topic, options.dead_letter_topic):
+        await ensure_topic(cluster, name, options)
     source = await cluster.await_topic(options.input_topic)
     await prepare_journal(cluster, options, source.partitions)
     for name in (options.input_topic, options.journal):

@@ -15,6 +15,9 @@ from types import ModuleType
 COMMANDS = (
     "replay",
     "worker",
+    "execute",
+    "tools",
+    "approvals",
     "publish",
     "record",
     "project",

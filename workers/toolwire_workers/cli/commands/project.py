@@ -9,14 +9,13 @@ examples:
   toolwire project - --target mistral --model mistral-large-latest --lossless < request.json
 """
 
-import sys
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from toolwire_codecs.targets import RequestTarget, Source
 from toolwire_workers.errors import RunError, UsageError
-from toolwire_workers.terminal import warn
+from toolwire_workers.terminal import print_json, warn
 
 _FLAG_ONLY = {"flag_only": True}
 
@@ -61,8 +60,6 @@ class Options(Struct, kw_only=True):
 
 
 def run(options: Options) -> int:
-    import msgspec
-
     from toolwire.history import HistoryError, project, read_transcript
     from toolwire_codecs.providers import REQUEST_FORMATS
     from toolwire_workers.engine_options import load_catalog
@@ -95,9 +92,5 @@ def run(options: Options) -> int:
         warn(f"{diagnostic.code}{place}: {diagnostic.message}")
     if options.lossless and projection.diagnostics:
         raise RunError(f"{options.file}: the projection to {options.target} is not lossless")
-    if sys.stdout.isatty():
-        # JSON leaves C1 controls as they are, and a terminal would obey them.
-        text = msgspec.json.format(body, indent=2).decode()
-        body = text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}).encode()
-    sys.stdout.buffer.write(body + b"\n")
+    print_json(body)
     return 0

@@ -19,7 +19,7 @@ VALUES = [toolwire.to_json(envelope) for envelope in ENVELOPES]
 async def write(kafka, topic, values):
     async with AIOKafkaProducer(bootstrap_servers=kafka) as producer:
         for value in values:
-            await producer.send_and_wait(topic, value, b"key")
+            await producer.send_and_wait(topic, value, b"key", headers=[("trace", b"t")])
 
 
 async def take(reader, count):
@@ -74,3 +74,23 @@ def test_an_absent_broker_is_an_error():
     options = KafkaOptions(bootstrap_servers=closed_port(), broker_timeout_seconds=1)
     with pytest.raises(RunError, match="cannot connect"), Reader(options, "calls"):
         pass
+
+
+async def test_deliveries_are_bounded_and_the_offset_stays_below_the_oldest(kafka, topics):
+    await write(kafka, topics.output, VALUES * 2)
+    async with Reader(kafka, topics.output, group=topics.group) as reader:
+        deliveries = reader.deliveries(max_outstanding=3)
+        first, second, third = await take(deliveries, 3)
+        fourth = asyncio.ensure_future(anext(deliveries))
+        assert not (await asyncio.wait([fourth], timeout=0.8))[0]
+        for delivery in (third, third, first):
+            await asyncio.to_thread(delivery.ack)
+        assert ((await fourth).envelope, second.value) == (ENVELOPES[0], VALUES[1])
+        assert (second.headers, second.revoked) == ({"trace": b"t"}, False)
+    assert second.revoked
+
+    def read():
+        with Reader(kafka, topics.output, group=topics.group) as reader:
+            return [delivery.envelope for delivery in islice(reader.deliveries(), 5)]
+
+    assert await asyncio.to_thread(read) == (ENVELOPES * 2)[1:]

@@ -1,0 +1,1 @@
+"""Executors under faults, judged by their tool's own ledger."""
