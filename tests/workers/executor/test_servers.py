@@ -73,8 +73,8 @@ for request in map(json.loads, sys.stdin):
     method, name = request["method"], request.get("params", {}).get("name")
     reply = {"error": {"code": -32601, "message": "no such method"}}
     if method == "initialize":
-        about = {"name": "old", "version": "1"}
-        reply = {"result": {"protocolVersion": "2025-03-26", "capabilities": {}, "serverInfo": about}}
+        about = {"capabilities": {}, "serverInfo": {"name": "old", "version": "1"}}
+        reply = {"result": {"protocolVersion": "2025-03-26", **about}}
     elif method == "tools/list":
         tools = [{"name": n, "inputSchema": {"type": "object"}} for n in ("hang", "ping", "refuse")]
         reply = {"result": {"tools": tools}}
