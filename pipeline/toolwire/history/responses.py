@@ -9,6 +9,7 @@ from msgspec import Raw, Struct, structs
 from toolwire.envelopes import CallEnvelope
 from toolwire.history.transcripts import append_call, append_result, refuse_repeats
 from toolwire.text_calls import RECOVERED, without_final_calls
+from toolwire_codecs.dialect import ABSENT
 from toolwire_codecs.findings import Diagnostic, shorten
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers import REQUEST_FORMATS
@@ -26,8 +27,6 @@ from toolwire_codecs.requests.transcript import (
 )
 
 T = TypeVar("T")
-
-_ABSENT = Raw(b"")
 
 
 # What history needs of the envelopes, with all that goes back to a provider left as bytes
@@ -51,7 +50,7 @@ class _Part(Struct):
     text: str | None = None
     signature: str | None = None
     index: int | None = None
-    citations: Raw = _ABSENT
+    citations: Raw = ABSENT
     opaque: Raw = NOTHING
 
 

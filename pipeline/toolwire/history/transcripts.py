@@ -13,6 +13,7 @@ from toolwire.history.definitions import with_stray_schemas
 from toolwire.library.intake import is_digest_name
 from toolwire.library.results import read_output
 from toolwire.text_calls import IN_TEXT, RECOVERED, arguments_in
+from toolwire_codecs.dialect import ABSENT
 from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.json.raw import replace_lone_surrogates, without_mark
 from toolwire_codecs.json.values import encode
@@ -42,7 +43,6 @@ _OFFSET = re.compile(r" \(byte (\d+)\)")
 _SURROGATE_REPLACED = Diagnostic(
     "surrogate_replaced", "", "half of a surrogate pair, which no provider takes, became U+FFFD"
 )
-_ABSENT = Raw(b"")
 
 AnyCallEnvelope: TypeAlias = CallEnvelope | Mapping[str, Any] | bytes | str
 
@@ -184,7 +184,7 @@ def _line(data: bytes, offset: int) -> int:
 class _EnvelopedCall(Struct):
     id: str
     name: str
-    arguments: Raw = _ABSENT
+    arguments: Raw = ABSENT
     free_text: bool = False
     opaque: Raw = NOTHING
 
