@@ -1,10 +1,12 @@
 import asyncio
+from dataclasses import replace
 from itertools import islice
 
 import pytest
 from aiokafka import AIOKafkaProducer
 
 import toolwire
+from devtools.cluster import wait_caught_up
 from tests.support import provider_replies as replies
 from tests.support.gateways import closed_port
 from toolwire_workers.executor import KafkaOptions, Reader, RunError
@@ -94,3 +96,15 @@ async def test_deliveries_are_bounded_and_the_offset_stays_below_the_oldest(kafk
             return [delivery.envelope for delivery in islice(reader.deliveries(), 5)]
 
     assert await asyncio.to_thread(read) == (ENVELOPES * 2)[1:]
+
+
+async def test_a_transaction_marker_is_no_lag_even_with_no_envelope_to_read(kafka, topics):
+    as_group = replace(topics, input=topics.output)
+    async with AIOKafkaProducer(bootstrap_servers=kafka, transactional_id=topics.group) as producer:
+        await producer.begin_transaction()
+        await producer.send_and_wait(topics.output, VALUES[0])
+        await producer.abort_transaction()
+    async with Reader(kafka, topics.output, group=topics.group) as reader:
+        reading = asyncio.ensure_future(anext(reader))
+        await wait_caught_up(kafka, as_group, 20)
+        assert reading.cancel()

@@ -207,6 +207,7 @@ class Reader:
         """The positions are fixed now, so that `latest` misses nothing that is caused later."""
         partitions = [TopicPartition(self._topic, number) for number in range(count)]
         consumer.assign(partitions)
+        self._progress = {partition: _Progress() for partition in partitions}
         for partition in partitions:
             await consumer.position(partition)
 
@@ -220,12 +221,13 @@ class Reader:
             await self._accept(consumer, assigned)
             if assigned is self._newly_assigned:
                 self._newly_assigned = None
+                self._progress = {partition: _Progress() for partition in assigned}
         has_room = await self._wait_for_room(limit)
         # A reader that is full asks all the same, or the group would take it for dead.
         with broker_call(f"read {self._topic}", float("inf")):
             batches = await consumer.getmany(timeout_ms=200, max_records=1)
         for partition, (record,) in batches.items():
-            if has_room and self._newly_assigned is None:
+            if has_room and partition in self._progress:
                 return self._deliver(consumer, partition, record)
             consumer.seek(partition, record.offset)
         return None
@@ -240,9 +242,7 @@ class Reader:
     def _deliver(
         self, consumer: AIOKafkaConsumer, partition: TopicPartition, record: ConsumerRecord
     ) -> Delivery | None:
-        progress = self._progress.get(partition) or self._progress.setdefault(
-            partition, _Progress()
-        )
+        progress = self._progress[partition]
         offset, size = record.offset, len(record.value or b"")
         try:
             envelope = decode_envelope(record.value or b"", numbers=self._numbers)
@@ -274,7 +274,7 @@ class Reader:
             await self._commit(dict(self._progress))
 
     def _revoke_all(self) -> dict[TopicPartition, _Progress]:
-        given_up, self._progress = self._progress, {}
+        given_up, self._progress, self._newly_assigned = self._progress, {}, None
         for progress in given_up.values():
             progress.revoked = True
         return given_up
