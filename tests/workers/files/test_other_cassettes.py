@@ -66,10 +66,12 @@ def test_a_failed_request_and_a_missing_body_are_told(cassette):
         "id: 7\nevent: push\ndata:\n  colour: red\n",
         "apiVersion: v1\nkind: ConfigMap\ndata: {a: b}\n" + "other: x\n" * 20_000,
         "name: x",
+        "c++ (new): 1\n*.py: 2\nit's, so: |\n  " + STREAM.replace("\n", "\n  "),
+        "hosts: [\n  a,\n]\nbody: |\n  " + STREAM.replace("\n", "\n  "),
         ":größe: 1\n:body: |\n  " + STREAM.replace("\n", "\n  "),
         "```yaml\nbody: |\n  " + STREAM.replace("\n", "\n  ") + "\n```\n",
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_other_yaml_gets_one_line(text):
     for encode in ENCODINGS.values():

@@ -9,10 +9,10 @@ _MARKS_AND_SPACE = b"\xef\xbb\xbf \t\r\n"
 _CASSETTE = re.compile(
     rb"(?:[\s\xef\xbb\xbf]|(?:[#%]|---|version:|recorded_with:)[^\r\n]*+)*+(?:http_)?interactions:"
 )
-_KEY = rb"""(?:"[^"\n]*+"|'[^'\n]*+'|:?[\w$@./<\x80-\xff-][\w$@./<> \x80-\xff-]*+):(?:\s|$)"""
+_KEY = rb"""(?:"[^"\n]*+"|'[^'\n]*+'|:?[^\s:"'#%{\[][^:"\n]*+):(?:\s|$)"""
 # Only lines that are not indented count, since a YAML string may hold anything.
 _EVENT = re.compile(rb'(?m)^(?:[{\[]|data: ?(?:\[?\{\s*"|\{\n|\[DONE\]))')
-_NOT_YAML = re.compile(rb"(?m)^(?![\s#%%]|$|-(?:--)?(?:\s|$)|\.\.\.|```|%b)" % _KEY)
+_NOT_YAML = re.compile(rb"(?m)^(?![\s#%%\]}]|$|-(?:--)?(?:\s|$)|\.\.\.|```|%b)" % _KEY)
 _NOT_SSE = re.compile(
     rb"(?m)^(?:---|%%YAML|[ \t]*+- |(?!(?:data|event|id|retry):)[ \t]*+%b)" % _KEY
 )
