@@ -83,17 +83,44 @@ def test_explain_finds_a_call_from_either_topic(kafka, served):
 
 
 def test_explain_times_a_stream_out_as_a_worker_does(kafka):
-    async def abandon():
-        topics = await create_topics(kafka)
-        async with AIOKafkaProducer(bootstrap_servers=kafka) as producer:
-            for event in chat_events('{"cents":9}')[:-1]:
-                value, then = compact(event).encode(), int(time.time() - 3600) * 1000
-                await producer.send_and_wait(topics.input, value, b"s", timestamp_ms=then)
-        return on_topic(kafka, topics.input)
-
-    where = asyncio.run(abandon())
+    rows = [(b"s", compact(event), 3600) for event in chat_events('{"cents":9}')[:-1]]
+    where = on_topic(kafka, asyncio.run(topics_with(kafka, rows)).input)
     assert "voided" in toolwire("explain", *where, "--stream", "s").out
     assert toolwire("explain", *where, "--stream", "s", "--since", "5m").status == 1
+
+
+async def topics_with(kafka, rows):
+    """Each row is a key, a value and its age in seconds."""
+    topics = await create_topics(kafka)
+    async with AIOKafkaProducer(bootstrap_servers=kafka) as producer:
+        for key, value, age in rows:
+            then = int(time.time() - age) * 1000
+            await producer.send_and_wait(topics.input, value.encode(), key, timestamp_ms=then)
+    return topics
+
+
+def test_since_cuts_no_stream_in_two(kafka):
+    first, *rest = [*map(compact, chat_events('{"cents":9}')), "[DONE]"]
+    rows = [(b"old", value, 500) for value in (first, *rest)]
+    rows += [(b"s", first, 400), *((b"s", value, 10) for value in rest)]
+    where = (*on_topic(kafka, asyncio.run(topics_with(kafka, rows)).input), "--since", "5m")
+    counted = toolwire("stats", *where, "--by", "status").envelopes
+    assert [(group["status"], group["calls"]) for group in counted] == [("ok", 1)]
+    assert "call 0, pay: ok" in toolwire("explain", *where, "--stream", "s").out
+    assert toolwire("explain", *where, "--stream", "old").status == 1
+
+
+def test_another_stream_s_bad_record_changes_no_verdict(kafka, start_worker):
+    first, *rest = [*map(compact, chat_events('{"cents":9}')), "[DONE]"]
+    rows = [(b"s", first, 0), (None, '{"torn', 0), *((b"s", value, 0) for value in rest)]
+    topics = asyncio.run(topics_with(kafka, rows))
+    start_worker(kafka, topics)
+    call = json.loads(asyncio.run(read_committed(kafka, topics.output, 2))[0].value)
+    counted = toolwire("stats", *on_topic(kafka, topics.input), "--by", "status")
+    assert [group["status"] for group in counted.envelopes] == [call["status"]] == ["ok"]
+    told = toolwire("explain", *on_topic(kafka, topics.output), "--call", call["id"])
+    assert (told.status, told.err) == (0, "")
+    assert told.out.endswith("published: the same verdict\n")
 
 
 def independent_count(kafka, topic):

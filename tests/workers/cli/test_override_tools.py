@@ -110,6 +110,9 @@ def test_explain_compares_with_saved_envelopes(files, tmp_path):
     assert "and here it is ok" in forgotten.err
     same = toolwire(*asked, "--tools", files[1], stdin=traffic(None))
     assert (same.err, same.out.endswith("published: the same verdict\n")) == ("", True)
+    (log := tmp_path / "log").write_text(traffic(None))
+    mistaken = toolwire("explain", log, "--stream", "pay", "--published", log)
+    assert (mistaken.status, mistaken.out, "holds no envelopes" in mistaken.err) == (1, "", True)
     alone = toolwire("explain", run, "--stream", "pay")
     assert (alone.status, "call 0, pay: rejected" in alone.out) == (1, True)
     assert "only envelopes were found" in alone.err

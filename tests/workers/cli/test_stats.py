@@ -1,10 +1,12 @@
 import json
+import os
+import subprocess
 import tracemalloc
 
 import pytest
 from rich.cells import cell_len
 
-from tests.support.command_line import toolwire
+from tests.support.command_line import TOOLWIRE, clean_environment, toolwire
 from tests.support.saved_logs import TOOLS, chat_events, json_lines
 from toolwire_workers.files.kafka_dumps import encode_recorded
 
@@ -143,6 +145,27 @@ def test_names_stay_text_and_the_table_fits(width):
     lines = table(calls, width=width).splitlines()
     assert any("[red]:smile:\\x1b[2J\\n\\u202e" in line for line in lines)
     assert all(line.isprintable() and cell_len(line) <= width for line in lines)
+
+
+def test_json_on_a_terminal_spells_out_what_is_not_seen():
+    name = "a\x9b2J\u202e\x7f"
+    screen, terminal = os.openpty()
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as out:
+        command, lines = [*TOOLWIRE, "stats", "--format", "json"], json_lines([call("a", name)])
+        subprocess.run(
+            command, input=lines.encode(), stdout=out, env=clean_environment(), check=True
+        )
+        text = b""
+        while not text.rstrip().endswith(b"}"):
+            text += shown.read(4096)
+    assert (json.loads(text)["tool"], text.isascii()) == (name, True)
+
+
+def test_an_empty_file_has_no_calls_and_a_missing_one_is_an_error(tmp_path):
+    empty = toolwire("stats", stdin="")
+    assert (empty.status, empty.out, "no envelopes or events" in empty.err) == (0, "", True)
+    assert toolwire("stats", tmp_path / "missing").status == 1
+    assert toolwire("stats", stdin="hello\n").status == 1
 
 
 def test_bad_lines_are_named_and_the_rest_is_counted():

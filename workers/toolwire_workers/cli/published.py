@@ -17,13 +17,22 @@ _OFFSET_HEADERS = (SOURCE_PARTITION_HEADER, "toolwire-first-offset", "toolwire-l
 class PublishedCalls:
     """`sources` says where a worker read these calls' streams: offsets by topic and partition."""
 
-    def __init__(self, stream: str | None, call: str | None) -> None:
+    def __init__(self, stream: str | None, call: str | None, since: int | None) -> None:
         self.calls: dict[bytes, CallEnvelope] = {}
         self.sources: dict[str, dict[int, range]] = {}
         self.any_envelope = False
-        self._stream, self._call = stream, call
+        self._stream, self._call, self._since = stream, call, since
+
+    @property
+    def only_stream(self) -> str | None:
+        """The stream in question, unless it is not known yet or several have the call's id."""
+        streams = {call.stream for call in self.calls.values()}
+        return streams.pop() if len(streams) == 1 else self._stream
 
     def take(self, envelope: Published) -> None:
+        when = envelope.origin.time if envelope.origin else None
+        if when is not None and self._since is not None and when < self._since:
+            return
         self.any_envelope = True
         summary = summarize(envelope)
         if isinstance(summary, CallSummary):

@@ -1,8 +1,9 @@
 """Files and topics into a `Tally`: envelopes as they are, and provider events once judged."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import chain
 
 from toolwire.outputs import Emitted
 from toolwire_codecs.records import UnreadableError
@@ -30,14 +31,22 @@ class Counting:
     def read_files(self, paths: Sequence[str], max_record_bytes: int) -> None:
         reader = LogReader(max_record_bytes, in_bulk=self._setup.picker is None)
         with closing(ProgressBar(paths)) as bar:
-            logs = ((path, reader.read(path, bar.advance)) for path in paths)
-            self._count((self._replay.play(*log, self._take) for log in logs), bar, None)
+            self._count((self._play_file(path, reader, bar) for path in paths), bar, None)
+
+    def _play_file(self, path: str, reader: LogReader, bar: ProgressBar) -> Iterator[list[Result]]:
+        """`toolwire record` saves a quiet hour as an empty file, which is no fault."""
+        items = reader.read(path, bar.advance)
+        if (first := next(items, None)) is None:
+            yield [Problem(path, 0, "there are no envelopes or events in it", is_error=False)]
+        else:
+            yield from self._replay.play(path, chain([first], items), self._take)
 
     def read_topics(self, kafka: KafkaOptions, topics: Sequence[str]) -> None:
-        from toolwire_workers.cli.topics import play_topic
+        from toolwire_workers.cli.topics import earliest_start, play_topic
         from toolwire_workers.kafka.recorder import Selection
 
-        selections = (Selection(topic, self._since) for topic in topics)
+        start = earliest_start(self._since, self._setup.settings)
+        selections = (Selection(topic, start) for topic in topics)
         plays = (play_topic(self._replay, kafka, each, self._take) for each in selections)
         self._count(plays, ProgressBar(()), int(time.time() * 1000))
 

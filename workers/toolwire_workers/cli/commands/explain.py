@@ -13,7 +13,7 @@ examples:
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,7 +22,7 @@ from msgspec import Meta, Struct
 from toolwire_workers.cli.times import Since, parse_time
 from toolwire_workers.engine_options import EngineOptions, OverrideTools, RecordBytes, load_setup
 from toolwire_workers.errors import RunError, UsageError
-from toolwire_workers.files.records import MAX_RECORD_BYTES, Problem
+from toolwire_workers.files.records import MAX_RECORD_BYTES, LogItem, Problem, Published, Unreadable
 from toolwire_workers.kafka.options import FILE_OR_TOPIC, NO_CLUSTER, KafkaOptions, TopicName
 from toolwire_workers.terminal import escape_unencodable_output, printable, warn
 
@@ -84,16 +84,18 @@ def run(options: Options) -> int:
     escape_unencodable_output()
     setup = load_setup(options.engine, options.override_tools)
     search = Search(options.stream, options.call, options.full)
-    published = PublishedCalls(options.stream, options.call)
+    since = parse_time("--since", options.since)
+    published = PublishedCalls(options.stream, options.call, since)
+    batches = _play(options, Replay(setup, search.watch), published, since)
     on_topic = options.file is None
     stories: list[Story] = []
     failed = False
     with closing(ProblemReport(warn)) as problems:
-        for found in search.run(_play(options, Replay(setup, search.watch), published)):
+        for found in search.run(batches):
             if isinstance(found, Problem):
                 problems.add(found)
                 failed |= found.is_error
-            else:
+            elif since is None or published.sources or found.stream.last_time >= since:
                 problems.flush()
                 story = narrate(found, options.full, on_topic=on_topic)
                 _print(*[""] * bool(stories), *story, "", *grounds(found, options.engine, setup))
@@ -129,31 +131,44 @@ def _topics(options: Options) -> list[str]:
 
 
 def _play(
-    options: Options, replay: "Replay", published: "PublishedCalls"
+    options: Options, replay: "Replay", published: "PublishedCalls", since: int | None
 ) -> Iterator[list["Result"]]:
     from toolwire_workers.files.logs import LogReader
 
     reader = LogReader(options.max_record_bytes, in_bulk=not options.engine.pick)
-    for path in (options.published, options.file):
-        if path is not None:
-            yield from replay.play(path, reader.read(path), published.take)
+    if path := options.published:
+        yield from replay.play(path, _envelopes(path, reader.read(path)), published.take)
     if options.file is not None:
+        yield from replay.play(options.file, reader.read(options.file), published.take)
         yield replay.close()
         return
 
-    from toolwire_workers.cli.topics import play_topic
+    from toolwire_workers.cli.topics import earliest_start, play_topic
     from toolwire_workers.kafka.recorder import Selection
 
-    since = parse_time("--since", options.since)
-    # With `--pick`, a record's stream is not known until it has been picked.
-    stream = None if options.engine.pick else options.stream
+    start = earliest_start(since, options.engine.settings)
     topics = _topics(options)
     for topic in topics:  # grows as it is read
+        # With `--pick`, a record's stream is not known until it has been picked.
+        stream = None if options.engine.pick else published.only_stream
         offsets = published.sources.get(topic)
-        selection = Selection(topic, None if offsets else since, stream=stream, offsets=offsets)
+        selection = Selection(topic, None if offsets else start, stream=stream, offsets=offsets)
         yield from play_topic(replay, options.kafka, selection, published.take)
         topics += [source for source in published.sources if source not in topics]
     yield replay.close(now=int(time.time() * 1000))
+
+
+def _envelopes(path: str, items: Iterable[LogItem]) -> Iterator[LogItem]:
+    """Events among them would be taken for the log's own."""
+    from toolwire_workers.files.envelopes import mark_envelopes
+
+    found = False
+    for item in mark_envelopes(items):
+        if isinstance(item, Published | Unreadable):
+            found = True
+            yield item
+    if not found:
+        raise RunError(f"--published {path} holds no envelopes")
 
 
 def _compare(published: "PublishedCalls", stories: list["Story"]) -> None:

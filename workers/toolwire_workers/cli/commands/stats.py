@@ -28,7 +28,7 @@ from toolwire_workers.engine_options import EngineOptions, OverrideTools, Record
 from toolwire_workers.errors import RunError, UsageError
 from toolwire_workers.files.records import MAX_RECORD_BYTES
 from toolwire_workers.kafka.options import FILE_OR_TOPIC, NO_CLUSTER, KafkaOptions, TopicName
-from toolwire_workers.terminal import warn
+from toolwire_workers.terminal import print_json, warn
 
 
 class Options(Struct, kw_only=True):
@@ -88,7 +88,8 @@ def run(options: Options) -> int:
 
         show_groups(fields, groups, tally.total, options.top)
     else:
-        sys.stdout.buffer.writelines(tally.json_of(group) + b"\n" for group in groups)
+        for group in groups:
+            print_json(tally.json_of(group))
     return int(counting.failed)
 
 
