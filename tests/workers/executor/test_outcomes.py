@@ -199,6 +199,31 @@ async def test_held_calls_are_denied_or_expire_and_unvalidated_ones_are_held(loo
     assert len(bank.paid) == 1
 
 
+async def test_an_approved_call_is_not_taken_by_executors_of_another_topic(loop, bank):
+    async with loop.running(functions=bank.tools, approve={"pay": True}):
+        held, _ = await loop.send(("pay", {}))
+        await loop.until(lambda: toolwire("approvals", "list", "--store", loop.store).envelopes)
+    assert toolwire("approvals", "approve", held.id, "--store", loop.store).status == 0
+    other = {"output_topic": f"{loop.topics.output}-b", "executor_group": f"{loop.topics.group}-b"}
+    async with loop.running(functions=[bank.slow], create_topics=True, **other):
+        await asyncio.sleep(0.7)
+    async with loop.running(functions=bank.tools):
+        assert await loop.outcomes(2) == [("pay", "ok")]
+
+
+async def test_a_live_claim_is_not_taken_as_the_store_comes_back(loop, bank, postgres):
+    store = postgres.new_database()
+    async with loop.running(functions=bank.tools, store=store, claim_seconds=2):
+        await loop.write(response(("slow", {})) * 2)
+        await loop.until(lambda: bank.paid)
+        postgres.stop()
+        await asyncio.sleep(2.5)
+        await asyncio.to_thread(postgres.start)
+        await asyncio.sleep(1.5)
+        bank.open.set()
+        assert await loop.outcomes(4) == [("slow", "ok")] * 2
+
+
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [

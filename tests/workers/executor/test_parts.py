@@ -3,9 +3,11 @@
 import asyncio
 import json
 import sys
+from decimal import Decimal
 from functools import partial
 from typing import Annotated, Literal
 
+import anyio
 import msgspec
 import pydantic
 import pytest
@@ -13,10 +15,13 @@ from msgspec import structs
 
 import toolwire
 from devtools.envelopes import response
+from toolwire import decode_envelope
 from toolwire_workers import function_definitions
 from toolwire_workers.executor import slots
+from toolwire_workers.executor.approval import ApprovalRules
 from toolwire_workers.executor.functions import function_hosts
 from toolwire_workers.executor.results import encode_result
+from toolwire_workers.executor.transports import read_servers
 
 
 class Bank(pydantic.BaseModel):
@@ -118,3 +123,59 @@ async def test_slots_are_shared_fairly_and_exceeded_only_for_a_tool_behind_slow_
     assert sorted(started) == [*"aabcx"]
     for task in tasks:
         task.cancel()
+
+
+class Payment(pydantic.BaseModel):
+    amount: Decimal
+    currency: Annotated[str, pydantic.AfterValidator({"usd": "USD"}.__getitem__)] = "USD"
+
+
+async def answer_of(function, text):
+    (host,) = function_hosts({"f": function}, 1)
+    call, _ = response(("f", text))
+    return await host.call("f", decode_envelope(toolwire.to_json(call), numbers="decimal"))
+
+
+async def test_a_model_gets_every_digit_and_its_validator_may_fail():
+    def send(payment: Payment, copies: int = 1):
+        return payment.amount, copies
+
+    exact = await answer_of(send, '{"payment":{"amount":12345678901234567.89},"copies":2.0}')
+    assert exact.output == (Decimal("12345678901234567.89"), 2)
+    refused = await answer_of(send, '{"payment":{"amount":1,"currency":"xyz"}}')
+    assert "did not run" in refused.output
+
+
+def test_a_decimal_is_offered_as_a_number():
+    def send(amount: Decimal): ...
+
+    (definition,) = function_definitions([send])
+    assert definition["inputSchema"]["properties"] == {"amount": {"type": "number"}}
+
+
+async def test_what_a_function_raises_after_its_timeout_is_no_answer():
+    cleaned = asyncio.Event()
+
+    async def send():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0)
+            cleaned.set()
+            raise RuntimeError("the payment failed")
+
+    with anyio.move_on_after(0.05) as limit:
+        await answer_of(send, "{}")
+    assert limit.cancelled_caught
+    await asyncio.wait_for(cleaned.wait(), 30)
+
+
+@pytest.mark.parametrize(("amount", "held"), [("5000", True), (" 5e3", True), ("5", False)])
+def test_a_rule_about_numbers_sees_an_amount_in_text(amount, held):
+    rules = ApprovalRules({"pay": {"properties": {"amount": {"type": "number", "minimum": 1000}}}})
+    call, _ = response(("pay", {"amount": amount}))
+    assert rules.holds("pay", call) is held
+
+
+def test_a_disabled_server_is_not_looked_at():
+    assert read_servers({"mcpServers": {"old": {"type": "sse", "disabled": True}}}) == {}

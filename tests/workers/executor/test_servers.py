@@ -91,9 +91,14 @@ async def test_a_server_of_the_older_protocol_works_and_is_replaced_when_it_hang
     servers = {"mcpServers": {"old": {"command": sys.executable, "args": ["-c", OLD_SERVER]}}}
     async with loop.running(servers=servers, call_timeout_seconds=1, connect_seconds=2):
         await loop.send(("hang", {}))
+        await loop.results(2)
+        await loop.send(("ping", {}))  # it waits while the server is in doubt
         await loop.until(lambda: "a tool server is away" in caplog.text)
+        assert ("ping", "unknown") not in await loop.outcomes(4)
         await loop.send(("ping", {}), ("refuse", {}))
-        assert await loop.outcomes(5) == [("hang", "unknown"), ("ping", "ok"), ("refuse", "error")]
+        assert {("hang", "unknown"), ("ping", "ok"), ("refuse", "error")} <= set(
+            await loop.outcomes(7)
+        )
 
 
 async def test_an_http_server_that_is_away_makes_nothing_unknown_and_holds_up_nothing(loop):

@@ -1,6 +1,8 @@
 """Which calls wait for a person."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from os import PathLike
 from typing import Any
 
@@ -42,10 +44,24 @@ class ApprovalRules:
             return False
         if not call.validated:
             return True
+        validator, arguments = Validator(Budget(_STEPS)), call.call.arguments
         try:
-            return run(Validator(Budget(_STEPS)).check(schema, call.call.arguments)) is None
-        except OverBudgetError:
+            readings = (arguments, _with_numbers(arguments))
+            return any(run(validator.check(schema, each)) is None for each in readings)
+        except (OverBudgetError, RecursionError):
             return True
+
+
+def _with_numbers(value: Any) -> Any:
+    """A tool may take an amount as text, and a rule about numbers must still see it."""
+    if isinstance(value, dict):
+        return {key: _with_numbers(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_numbers, value))
+    with suppress(InvalidOperation):
+        if isinstance(value, str) and (number := Decimal(value)).is_finite():
+            return number
+    return value
 
 
 def _compile(place: str, schema: Any) -> Node:

@@ -72,7 +72,7 @@ class Calls:
         self._options, self._claims, self._router = options, claims, router
         self._rules, self._metrics, self._room = rules, metrics, result_room
         self._slots = Slots(options.concurrency)
-        self._max_age = min(options.max_call_age_seconds, options.remember_calls_seconds)
+        self._max_age = options.max_age_seconds
         self.draining = False
         self.waiting = 0  # jobs that hold no claim, and that a drain may drop
         self.started: set[Job] = set()  # their outcomes are not in the store yet
@@ -82,13 +82,13 @@ class Calls:
         """The call's row, once it is done or the store owes its result. None: it is too old."""
         row = await (self._admit(job) if job.delivery else self._claims.get(job.id))
         while row and row.state != "done":
-            if job.delivery and row.owed_to == self._options.results_topic:
+            if job.delivery and row.owed_to == self._options.route:
                 break
             if row.state == "ready":
                 row = await self._run(job, row)
             elif row.state == "denied":
                 row = await self._conclude(job, row, "denied", _DENIED)
-            elif not row.lapsed:
+            elif not row.lapsed or (row.state == "running" and self._claims.just_back):
                 with self._unclaimed(job):
                     await anyio.sleep(_WATCH_SECONDS)
                 row = await self._claims.get(job.id)
@@ -213,7 +213,7 @@ class Calls:
                 *(job.id, "held", job.owner, options.approval_seconds, job.born, self._max_age),
                 envelope=job.delivery.value,
                 trace=msgspec.json.encode(job.trace).decode(),
-                owed_to=options.results_topic,
+                owed_to=options.route,
             )
         )
         if row and row.owner == job.owner:

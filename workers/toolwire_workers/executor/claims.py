@@ -1,6 +1,7 @@
 """The store as a running executor uses it: without blocking, in batches, and through outages."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ class Claims:
         self._own: dict[str, Row] = {}
         self._trouble: str | None = None
         self._answered_at = time.monotonic()
+        self._back_at = -math.inf
         adds = Batcher[NewRow, Row | None](lambda rows: self.ask(partial(store.add, rows)))
         changes = Batcher[Change, Row | None](lambda rows: self.ask(partial(store.change, rows)))
         reads = Batcher[str, Row | None](lambda ids: self.ask(partial(store.get, ids)))
@@ -41,6 +43,11 @@ class Claims:
     @property
     def answering(self) -> bool:
         return not self._trouble and time.monotonic() - self._answered_at < TIMEOUT_SECONDS
+
+    @property
+    def just_back(self) -> bool:
+        """After an outage every claim looks lapsed, until its owner has had time to renew it."""
+        return time.monotonic() - self._back_at < self._options.claim_seconds
 
     async def ask(self, question: Callable[[], T], patience: float = float("inf")) -> T:
         began = time.monotonic()
@@ -56,6 +63,8 @@ class Claims:
                 self._trouble = str(error)
                 await anyio.sleep(_RETRY_SECONDS)
             else:
+                if self._trouble:
+                    self._back_at = time.monotonic()
                 self._trouble, self._answered_at = None, time.monotonic()
                 return answer
 
@@ -75,7 +84,8 @@ class Claims:
                 await self.ask(partial(self.store.renew, list(self._own.values()), seconds))
 
     async def _keep_pruning(self) -> None:
-        seconds = self._options.remember_calls_seconds
+        # A stream that was sent again in time may still wait in the topic.
+        seconds = self._options.remember_calls_seconds + self._options.max_age_seconds
         while True:
             if await self.ask(partial(self.store.prune, seconds)) < PAGE:
                 await anyio.sleep(min(_PRUNE_SECONDS, seconds / 4))

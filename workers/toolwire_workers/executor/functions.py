@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, get_type_hints
 
@@ -40,11 +41,14 @@ class FunctionHost:
         self._function, self._free_threads = function, max_threads
         self._envelope_names: list[str] = []
         arguments = self._arguments_type(name)
-        self._decoder = msgspec.json.Decoder(
-            arguments,
-            dec_hook=_as_model,
-            float_hook=lossless_number,
-        )
+        self._tasks: set[asyncio.Task[Answer]] = set()
+        # A validated call has the right types already, but JSON Schema takes `12.0` for an integer.
+        self._decoders = {
+            validated: msgspec.json.Decoder(
+                arguments, strict=not validated, dec_hook=_as_model, float_hook=lossless_number
+            )
+            for validated in (False, True)
+        }
         definition = {"name": name, "inputSchema": self._schema(arguments)}
         if description := inspect.getdoc(function):
             definition["description"] = description
@@ -52,12 +56,24 @@ class FunctionHost:
 
     async def call(self, tool: str, call: CallEnvelope) -> Answer:
         try:
-            arguments = msgspec.structs.asdict(self._decoder.decode(encode(call.call.arguments)))
-        except (ValueError, RecursionError) as error:
+            decoded = self._decoders[call.validated].decode(encode(call.call.arguments))
+        except Exception as error:  # a model's own validator may raise anything
             return Answer("error", f"The tool did not run: its arguments do not fit. {error}")
-        arguments |= dict.fromkeys(self._envelope_names, call)
+        arguments = msgspec.structs.asdict(decoded) | dict.fromkeys(self._envelope_names, call)
         if not self.ready.is_set():
             raise NotSentError
+        if not inspect.iscoroutinefunction(self._function):
+            return await self._run(arguments)
+        # In a task of its own, it is cancelled once and can clean up. Whatever it raises then says
+        # nothing of whether it did its work.
+        self._tasks.add(task := asyncio.create_task(self._run(arguments)))
+        task.add_done_callback(self._tasks.discard)
+        try:
+            return await asyncio.shield(task)
+        finally:
+            task.cancel()
+
+    async def _run(self, arguments: dict[str, Any]) -> Answer:
         try:
             if inspect.iscoroutinefunction(self._function):
                 return Answer("ok", await self._function(**arguments))
@@ -121,11 +137,20 @@ class FunctionHost:
             models.update(schema.pop("$defs", {}))
             return schema
 
-        shared = msgspec.json.schema(arguments, schema_hook=model_schema)["$defs"]
+        text = encode(msgspec.json.schema(arguments, schema_hook=model_schema))
+        shared = json.loads(text, object_hook=_decimal_as_number)["$defs"]
         schema: dict[str, Any] = shared.pop("_Arguments")
         del schema["title"]
         return schema | ({"$defs": shared | models} if shared or models else {})
 
 
 def _as_model(model: Any, value: Any) -> Any:
-    return model.model_validate_json(encode(value))
+    return model.model_validate(value)  # from JSON, pydantic would round a long decimal
+
+
+def _decimal_as_number(schema: dict[str, Any]) -> dict[str, Any]:
+    """msgspec asks for a string to spare the digits, which toolwire keeps in a number too."""
+    if schema.get("format") == "decimal" and schema.get("type") == "string":
+        del schema["format"]
+        schema["type"] = "number"
+    return schema

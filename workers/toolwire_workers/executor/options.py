@@ -36,7 +36,14 @@ class ExecutorOptions(ServiceOptions, frozen=True, kw_only=True, forbid_unknown_
         str, Meta(min_length=1, max_length=255, description="the executors' consumer group")
     ]
     store: StoreUrl = DEFAULT_STORE
-    concurrency: Annotated[int, Meta(ge=1, le=1000, description="calls that run at once")] = 32
+    concurrency: Annotated[
+        int,
+        Meta(
+            ge=1,
+            le=1000,
+            description="calls that run at once, plus one for a starved tool",
+        ),
+    ] = 32
     max_pending_calls: Annotated[
         int, Meta(ge=1, description="envelopes that are read and not yet answered")
     ] = 5000
@@ -73,6 +80,15 @@ class ExecutorOptions(ServiceOptions, frozen=True, kw_only=True, forbid_unknown_
     drain_seconds: Annotated[
         float, Meta(gt=0, description="deadline for the running calls after SIGTERM")
     ] = 70.0
+
+    @property
+    def max_age_seconds(self) -> float:
+        return min(self.max_call_age_seconds, self.remember_calls_seconds)
+
+    @property
+    def route(self) -> str:
+        """Executors may share a store, but take over only the held calls of their own topics."""
+        return f"{self.output_topic} {self.results_topic}"
 
     def __post_init__(self) -> None:
         if self.output_topic == self.results_topic:

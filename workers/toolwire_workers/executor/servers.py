@@ -142,11 +142,14 @@ class ServerHost:
         await connection.doubted.wait()
         while not connection.lost.is_set():
             connection.doubted.clear()
+            self.ready.clear()  # a call sent to a server that hangs would be one more `unknown`
             try:
                 with anyio.fail_after(self._seconds):
                     await client.list_tools()
             except Exception:
                 self._lose(connection)
+            if not connection.lost.is_set():
+                self.ready.set()
             await connection.doubted.wait()
         while connection.calls:  # noqa: ASYNC110
             await anyio.sleep(0.05)

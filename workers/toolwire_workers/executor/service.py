@@ -282,14 +282,14 @@ class Executor:
         delivery.ack()
 
     async def _watch_held_calls(self) -> None:
-        claims, topic = self._claims, self._options.results_topic
+        claims, route = self._claims, self._options.route
         taken: set[str] = set()
         while True:
-            for call_id in await claims.ask(partial(claims.store.due, topic)):
+            for call_id in await claims.ask(partial(claims.store.due, route)):
                 if call_id not in taken:
                     taken.add(call_id)
                     self._start_job(partial(self._answer_held, call_id, taken))
-            self._metrics.held.set(await claims.ask(partial(claims.store.count_undecided, topic)))
+            self._metrics.held.set(await claims.ask(partial(claims.store.count_undecided, route)))
             await anyio.sleep(_HELD_CHECK_SECONDS)
 
     async def _answer_held(self, call_id: str, taken: set[str]) -> None:

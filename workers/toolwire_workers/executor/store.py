@@ -58,7 +58,7 @@ _PLAIN_ID = re.compile(r"[\w-]{1,63}", re.ASCII)
 
 
 class Row(Struct, frozen=True):
-    """`lapsed`: its deadline has passed. `owed_to`: the topic that awaits a held call's result."""
+    """`lapsed`: its deadline has passed. `owed_to`: the route that awaits a held call's result."""
 
     id: str
     state: State
@@ -202,21 +202,21 @@ class Store:
         )
         return len(gone)
 
-    def due(self, topic: str) -> list[str]:
+    def due(self, route: str) -> list[str]:
         """Calls that were held, and now need an executor: decided, out of time or abandoned."""
         found = self._run(
             "SELECT id FROM toolwire_calls WHERE owed_to = ?"
             f" AND (state IN ('ready', 'denied') OR deadline < {{now}}) LIMIT {PAGE}",
-            [topic],
+            [route],
         )
         return [each for (each,) in found]
 
     def mark_published(self, call_id: str) -> None:
         self._run("UPDATE toolwire_calls SET owed_to = NULL WHERE id = ?", [call_id])
 
-    def count_undecided(self, topic: str) -> int:
+    def count_undecided(self, route: str) -> int:
         sql = f"SELECT count(*) FROM toolwire_calls WHERE {_UNDECIDED} AND owed_to = ?"
-        return int(self._run(sql, [topic])[0][0])
+        return int(self._run(sql, [route])[0][0])
 
     def held_call(self, call_id: str) -> HeldCall | None:
         found = self._run(f"{_HELD} WHERE id = ? AND envelope IS NOT NULL", [call_id])

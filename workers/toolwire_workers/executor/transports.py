@@ -44,7 +44,6 @@ class ServerEntry(Struct, frozen=True):
     headers: dict[str, str] = {}
     type: Literal["stdio", "http", "streamable-http", "streamableHttp"] | None = None
     prefix: str = ""
-    disabled: bool = False
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
@@ -66,10 +65,11 @@ def read_servers(source: str | PathLike[str] | Mapping[str, Any]) -> dict[str, S
         origin = place
         for name, entry in msgspec.convert(document, _ServersFile).mcp_servers.items():
             place = f"{origin}: server {name}"
-            entries[name] = msgspec.convert(entry, ServerEntry)
+            if not (isinstance(entry, dict) and entry.get("disabled")):
+                entries[name] = msgspec.convert(entry, ServerEntry)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{place}: {error}") from None
-    return {name: entry for name, entry in entries.items() if not entry.disabled}
+    return entries
 
 
 def with_marked_numbers(value: Any) -> Any:
