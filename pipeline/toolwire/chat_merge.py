@@ -20,7 +20,6 @@ Index: TypeAlias = int | str | None
 
 # How text that needs a repair ends: with its brace, a code fence or an end-of-call token.
 _REPAIRABLE_ENDS = ("}", "```", ">")
-_RELABELLED = {"id_changed", "index_changed"}
 _NAMED_AGAIN = {"name_repeated", "repeat_dropped"}
 _MAX_ALIASES = 256
 _LONGEST_NAME = 2048
@@ -36,6 +35,7 @@ class _Labelled:
         self.name = _NamePieces(draft)
         self.opened_with_name = bool(draft.name)
         self.opened_with_id = bool(draft.id)
+        self.opened_with_index = index is not None
         self.restated = False  # its text is more than one value
         self.interrupted = False  # another call's fragment came between two of its own
         self.shares_id = False
@@ -61,6 +61,13 @@ class _Labelled:
             or (self.out_of_place and ("index_changed" in notes or "name_joined" in notes))
             or (self.displaced is not None and self.restated)
         )
+
+    @property
+    def relabelled(self) -> bool:
+        """An index that comes late, and is the one that was due, is no new label."""
+        notes = self.draft.notes
+        moved = "index_changed" in notes and (self.opened_with_index or self.out_of_place)
+        return moved or "id_changed" in notes
 
     @property
     def opened_unlabelled(self) -> bool:
@@ -291,15 +298,14 @@ class Merger:
             values: _Values = {}
             for call in calls:
                 reading = read_arguments(call.draft.arguments, settings)
-                values[call], call.restated = reading.result, bool(reading.changes)
+                values[call], call.restated = reading.result, reading.restated
             _review(calls, values)
             calls = [call for call in calls if not call.draft.dropped]
             if _labels_are_unsound(calls, values, self._declared()):
                 _doubt_all_that_could_change(calls, values)
         for call in calls:
-            notes = call.draft.notes.keys()
             shared = call.interrupted and len(self._by_id.get(call.draft.id, ())) > 1
-            if (shared or notes & _RELABELLED) and notes & _NAMED_AGAIN:
+            if (shared or call.relabelled) and call.draft.notes.keys() & _NAMED_AGAIN:
                 call.draft.doubt("its name came again under new labels, as another call's would")
 
         if any(call.draft.phantoms for call in calls) and any(map(_is_tangled, calls)):

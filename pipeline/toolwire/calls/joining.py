@@ -31,6 +31,11 @@ class Reading(Struct):
     changes: tuple[Diagnostic, ...] = ()
     blank: bool = False
 
+    @property
+    def restated(self) -> bool:
+        """The fragments were more than one value."""
+        return any(change in (_PLACEHOLDER, _SNAPSHOTS, _RESENT) for change in self.changes)
+
 
 def read_arguments(arguments: ArgumentDecoder, settings: Settings) -> Reading:
     text = arguments.text()

@@ -10,7 +10,7 @@ from msgspec import UNSET, Raw, Struct, structs
 from toolwire.envelopes import CallEnvelope
 from toolwire.history.context import HABITS
 from toolwire.history.definitions import with_stray_schemas
-from toolwire.library.intake import is_digest_name
+from toolwire.library.digest_names import is_digest_name
 from toolwire.library.results import read_output
 from toolwire.text_calls import IN_TEXT, RECOVERED, arguments_in
 from toolwire_codecs.dialect import ABSENT

@@ -1,8 +1,6 @@
 """Whatever a response is made of, as numbered records. The publisher shares this."""
 
-import re
 from collections.abc import Iterable
-from hashlib import blake2b
 from typing import Any, Literal
 
 from msgspec import DecodeError, Raw
@@ -25,7 +23,6 @@ from toolwire_codecs.records import (
 from toolwire_codecs.targets import Target
 
 _OTHER_FIELDS = (b"event:", b"id:", b"retry:", b":")
-_DIGEST_NAME = re.compile("response-[0-9a-f]{16}")
 
 
 class Intake:
@@ -99,15 +96,6 @@ class Numbering:
         record.stream, record.seq = self.stream, self._seq
         self._seq += 1
         return record
-
-
-def digest_name(opening: bytes) -> str:
-    """The name of a response that has no id. Another that begins in the same way has it too."""
-    return f"response-{blake2b(opening, digest_size=8).hexdigest()}"
-
-
-def is_digest_name(stream: str) -> bool:
-    return bool(_DIGEST_NAME.fullmatch(stream))
 
 
 def check_stream_name(name: str) -> str:

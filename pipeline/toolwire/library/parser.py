@@ -9,7 +9,8 @@ import msgspec
 from toolwire.engine import Engine
 from toolwire.envelopes import EndEnvelope, ProgressEnvelope
 from toolwire.library.decoding import Envelope, Numbers, check_numbers, decode_envelope
-from toolwire.library.intake import Intake, Numbering, check_stream_name, digest_name, encode_meta
+from toolwire.library.digest_names import digest_name
+from toolwire.library.intake import Intake, Numbering, check_stream_name, encode_meta
 from toolwire.library.sources import async_pull, pull
 from toolwire.library.tools import Tools
 from toolwire.outputs import DeadLetter, Emitted

@@ -170,6 +170,7 @@ def test_a_call_keeps_its_id_when_a_phantom_beside_it_goes():
             (1, None, None, '{"n":1}'),
             (1, None, None, PAY.text),
         ],
+        [(0, "a", "pay"), (1, "b", None, PAY.text)],  # a new id and index on each fragment
         [(0, "a", "pay", '{"n":1'), (1, "b", None, "00"), (0, None, None, "0}")],
     ],
 )

@@ -23,7 +23,7 @@ BESIDE_A_DEPARTURE = {
         [LS, PAY_ONE],
     ),
     "one index": ([(0, "a", "pay", ONE), (0, "b", "pay", "")], [PAY_ONE, ("pay", {})]),
-    "a nameless call": ([(0, "a", "ls", ""), (1, "b", None, ONE)], [LS]),
+    "a nameless call": ([(0, "a", "pay", ONE), (1, "b", None, ONE)], [PAY_ONE]),
     "a repair": ([(0, "a", "ls", "{}"), (0, "b", "pay", "{'n':1}")], [LS, PAY_ONE]),
     "a repair first": ([(0, None, "pay", '{"n":1,}'), (0, None, "ls", "{}")], [PAY_ONE, LS]),
     "a closing name": (
