@@ -77,7 +77,11 @@ class _Handler(BaseHTTPRequestHandler):
             self._send("text/event-stream", sse(texts))
 
     def do_GET(self):
-        self.do_POST()
+        """LiteLLM asks about models in the background, and must not take a test's reply."""
+        if "/responses/" in self.path:
+            self.do_POST()
+        else:
+            self.send_error(404)
 
     def _send(self, content_type, chunks):
         self.send_response(200)
