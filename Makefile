@@ -9,19 +9,22 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-upgrade test-litellm test-javascript test-k8s broker chaos
-.PHONY: chaos-executors fuzz bench pins
+.PHONY: test-brokers chaos-executors fuzz bench pins
 
 demo: .venv/.base ## Run a broker and a worker, show an example log's envelopes, then run the whole loop
 	$(BIN)/python -m devtools.demo
 
 test: lint ## Lint, types, the import rule and all tests
-	$(BIN)/pytest -m "not k8s and not upgrade and not litellm_proxy and not javascript" --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest -m "not k8s and not upgrade and not litellm_proxy and not javascript and not three_brokers" --numprocesses 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-brokers: .venv/.dev ## Kill and freeze brokers of a cluster of three
+	$(BIN)/pytest -m three_brokers tests/workers
 
 test-upgrade: .venv/.dev ## Replace a worker of the last release by this one, with streams open
 	$(BIN)/pytest -m upgrade tests/compatibility

@@ -1,6 +1,7 @@
-"""A real Apache Kafka broker on loopback, for the demo, the tests and `make broker`."""
+"""Real Apache Kafka on loopback, one broker or three, for the demo, the tests and `make broker`."""
 
 import argparse
+import asyncio
 import atexit
 import os
 import random
@@ -12,10 +13,17 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+from aiokafka.conn import create_conn
+from aiokafka.errors import KafkaError
+from aiokafka.protocol.admin import AlterPartitionReassignmentsRequest
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+from aiokafka.protocol.metadata import MetadataRequest
 
 from devtools.kafka_jars import (
     KAFKA_VERSION,
@@ -56,6 +64,20 @@ SINGLE_NODE = {
 }
 # A starved broker is fenced after one session, and a killed one waits out a session to start.
 RESTART_SESSION = "broker.session.timeout.ms=6000\n"
+# What each of three nodes has in place of the above. A lost broker is replaced after one session.
+THREE_NODES = {
+    "default.replication.factor": "3",
+    "min.insync.replicas": "2",
+    "offsets.topic.replication.factor": "3",
+    "offsets.topic.num.partitions": "3",
+    "transaction.state.log.replication.factor": "3",
+    "transaction.state.log.min.isr": "2",
+    "transaction.state.log.num.partitions": "3",
+    "broker.session.timeout.ms": "4000",
+    "replica.lag.time.max.ms": "10000",
+    "auto.create.topics.enable": "false",
+    "auto.leader.rebalance.enable": "false",
+}
 
 # Below the ports that the system hands out to other sockets.
 PORTS = range(20_000, 30_000)
@@ -105,6 +127,7 @@ class LocalBroker:
         self._properties = properties
         self._format_arguments = format_arguments
         self._process: subprocess.Popen[bytes] | None = None
+        self.answers = False
 
     def __enter__(self) -> Self:
         if not can_run_locally():
@@ -125,7 +148,7 @@ class LocalBroker:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def start(self) -> None:
-        if self._process is not None:
+        if self._process is not None and "broker.session.timeout.ms" not in self._properties:
             self._config.write_text(self._config.read_text() + RESTART_SESSION)
         self._process = process = self._java("kafka.Kafka", str(self._config))
         deadline = time.monotonic() + START_SECONDS
@@ -133,11 +156,38 @@ class LocalBroker:
             if process.poll() is not None or time.monotonic() > deadline:
                 raise self._failure("Kafka did not start")
             time.sleep(0.1)
+        self.answers = True
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+        self.answers = False
         if self._process is not None:
             self._process.send_signal(how)
+            self._process.send_signal(signal.SIGCONT)
             self._process.wait()
+
+    def kill(self) -> None:
+        self.stop(signal.SIGKILL)
+
+    def freeze(self) -> None:
+        """Its port still accepts connections, and nothing answers on them."""
+        self.answers = False
+        self._running().send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._running().send_signal(signal.SIGCONT)
+        self.answers = True
+
+    def revive(self) -> None:
+        """Start or thaw it, whichever it needs."""
+        if self._process is None or self._process.poll() is not None:
+            self.start()
+        else:
+            self.thaw()
+
+    def _running(self) -> subprocess.Popen[bytes]:
+        if self._process is None or self._process.poll() is not None:
+            raise self._failure("Kafka is not running")
+        return self._process
 
     def wait(self) -> None:
         """Block for as long as the broker runs."""
@@ -174,6 +224,119 @@ class LocalBroker:
     def _failure(self, what: str) -> BrokerError:
         ending = self._log.read_text(errors="replace")[-3000:]
         return BrokerError(f"{what} (it needs Java 17 or later). Its log ends:\n{ending}")
+
+
+class LocalCluster:
+    """Three `brokers` by node id, each also a controller. Any one may be killed or frozen.
+
+    Topics have three replicas, and a write needs two. Questions go to a broker that answers, and
+    wait out an election: they never name a broker that is killed or frozen.
+    """
+
+    def __init__(self, properties: Mapping[str, str] = {}) -> None:
+        ports = {node: (free_port(), free_port()) for node in (1, 2, 3)}
+        voters = ",".join(f"{node}@{HOST}:{port}" for node, (_, port) in ports.items())
+        self.brokers: dict[int, LocalBroker] = {}
+        for node, (port, controller) in ports.items():
+            own = {
+                "node.id": str(node),
+                "controller.quorum.voters": voters,
+                "listeners": f"PLAINTEXT://{HOST}:{port},CONTROLLER://{HOST}:{controller}",
+            }
+            self.brokers[node] = LocalBroker(port, properties={**THREE_NODES, **own, **properties})
+        self.address = ",".join(broker.address for broker in self.brokers.values())
+
+    def __enter__(self) -> Self:
+        # None of them starts without a quorum, so they start together.
+        with ExitStack() as started:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(started.enter_context, self.brokers.values()))
+            self._started = started.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._started.close()
+
+    async def leader(self, topic: str, partition: int = 0) -> LocalBroker:
+        def read(reply: Any) -> LocalBroker | None:
+            return self._answering(_partitions(reply).get((topic, partition), {}).get("leader"))
+
+        return await self._ask(f"a leader of {topic}", MetadataRequest([topic]), read)
+
+    async def group_coordinator(self, group: str) -> LocalBroker:
+        return await self._coordinator(FindCoordinatorRequest(group, 0))
+
+    async def transaction_coordinator(self, transactional_id: str) -> LocalBroker:
+        return await self._coordinator(FindCoordinatorRequest(transactional_id, 1))
+
+    async def move(self, topic: str, partition: int, to: LocalBroker) -> None:
+        """Make `to` the leader by reassignments. The old leader drops its copy and takes a new one.
+
+        There is no fourth broker, so the partition has two replicas in between.
+        """
+        if (old := await self.leader(topic, partition)) is to:
+            return
+        nodes = sorted(
+            self.brokers, key=lambda n: (self.brokers[n] is old) - (self.brokers[n] is to)
+        )
+        for replicas in (nodes[:2], nodes):
+            await self._reassign(topic, partition, replicas)
+
+    async def heal(self) -> None:
+        """Start or thaw every broker, and wait until every replica is in sync."""
+        await asyncio.gather(*(asyncio.to_thread(each.revive) for each in self.brokers.values()))
+
+        def in_sync(reply: Any) -> bool:
+            whole = all(len(p["isr"]) == len(p["replicas"]) for p in _partitions(reply).values())
+            return whole and len(reply.brokers) == len(self.brokers)
+
+        # A broker that has just woken still believes what it knew before.
+        for broker in self.brokers.values():
+            await self._ask("replicas in sync", MetadataRequest(None), in_sync, broker)
+
+    async def _reassign(self, topic: str, partition: int, replicas: list[int]) -> None:
+        def accepted(reply: Any) -> bool:
+            return not reply.error_code and not reply.responses[0][1][0][1]
+
+        def done(reply: Any) -> bool:
+            state = _partitions(reply).get((topic, partition), {})
+            return state.get("replicas") == replicas and set(state["isr"]) == set(replicas)
+
+        request = AlterPartitionReassignmentsRequest(5000, [(topic, [(partition, replicas)])])
+        await self._ask(f"a reassignment of {topic}", request, accepted)
+        for broker in filter(lambda each: each.answers, self.brokers.values()):
+            await self._ask(f"{topic} on {replicas}", MetadataRequest([topic]), done, broker)
+
+    async def _coordinator(self, request: FindCoordinatorRequest) -> LocalBroker:
+        return await self._ask(
+            "a coordinator", request, lambda r: self._answering(r.coordinator_id)
+        )
+
+    def _answering(self, node: int) -> LocalBroker | None:
+        return broker if (broker := self.brokers.get(node)) and broker.answers else None
+
+    async def _ask(
+        self, what: str, request: Any, read: Callable[[Any], Any], of: LocalBroker | None = None
+    ) -> Any:
+        """Repeat `request` until `read` finds something in the reply."""
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline:
+            broker = of or random.choice([each for each in self.brokers.values() if each.answers])
+            with suppress(KafkaError, OSError):
+                port = int(broker.address.rpartition(":")[2])
+                connection = await create_conn(HOST, port, request_timeout_ms=5000)
+                try:
+                    if found := read(await connection.send(request)):
+                        return found
+                finally:
+                    connection.close()
+            await asyncio.sleep(0.1)
+        raise BrokerError(f"waited {START_SECONDS} s for {what}")
+
+
+def _partitions(metadata: Any) -> dict[tuple[str, int], dict[str, Any]]:
+    topics = metadata.to_object()["topics"]
+    return {(t["topic"], p["partition"]): p for t in topics for p in t["partitions"]}
 
 
 def chosen_broker() -> str:

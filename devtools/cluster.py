@@ -52,8 +52,10 @@ async def admin_client(address: str) -> AsyncIterator[AIOKafkaAdminClient]:
 async def create_topic(
     address: str, name: str, partitions: int = 1, config: Mapping[str, str] = {}
 ) -> None:
+    """With a replica on each broker that `address` names, up to three."""
+    replicas = min(len(address.split(",")), 3)
     async with admin_client(address) as admin:
-        topic = NewTopic(name, partitions, 1, topic_configs=dict(config))
+        topic = NewTopic(name, partitions, replicas, topic_configs=dict(config))
         for _ in range(300):
             _, code, message = (await admin.create_topics([topic])).topic_errors[0]
             # A broker that has missed its heartbeats does not count until the next one.

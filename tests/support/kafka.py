@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from devtools.broker import running_broker
+from devtools.broker import LocalCluster, running_broker
 from devtools.kafka_jars import NoBrokerError
 
 
@@ -30,6 +30,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "kafka" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.kafka)
+        if "three_brokers" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.three_brokers)
 
 
 @pytest.fixture(scope="session")
@@ -37,6 +39,19 @@ def kafka():
     """The bootstrap address of a broker that the tests share."""
     with broker_or_skip(running_broker()) as address:
         yield address
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    with broker_or_skip(LocalCluster()) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+async def three_brokers(shared_cluster):
+    """A `LocalCluster` with every replica in sync. A test may leave a broker killed or frozen."""
+    await shared_cluster.heal()
+    return shared_cluster
 
 
 @pytest.fixture
