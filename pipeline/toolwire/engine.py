@@ -7,7 +7,7 @@ or randomness here: time is what the records say, so the same records always giv
 import heapq
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from toolwire.calls.release import release
@@ -69,12 +69,18 @@ class Engine:
         self._ended = _EndedStreams(settings)
         self._deadlines = _Deadlines(settings, self._streams)
         self._headroom = settings.max_buffered_bytes // 16  # input until memory is measured
+        self._excess: list[Stream] = []  # those that must end for want of memory, the next one last
         self._restored_clock = NO_TIME
         self._restoring: dict[str, tuple[int, int]] | None = None
 
     @property
     def open_streams(self) -> int:
         return len(self._streams)
+
+    @property
+    def due_at(self) -> int:
+        """Before this time, `end_next` has nothing to do."""
+        return -_NEVER if self._excess else self._deadlines.earliest
 
     @property
     def buffered_bytes(self) -> int:
@@ -96,6 +102,8 @@ class Engine:
         """`feed` for each input. This loop runs for every record, so it does little."""
         find: Callable[[Any], Stream | None] = self._streams.get
         for record, size, offset, source, time in inputs:
+            while self._excess:
+                self.end_next(NO_TIME)
             if time is not None:
                 if time > self.clock:
                     self._advance(time)
@@ -117,6 +125,8 @@ class Engine:
         self, error: UnreadableError, offset: int, source: Any = None, time: int | None = None
     ) -> None:
         """Report a value that gave no record. Each stream that it names has lost an event."""
+        while self._excess:
+            self.end_next(NO_TIME)
         if time is not None and time > self.clock:
             self._advance(time)
         first = next(iter(error.streams), None)
@@ -132,14 +142,29 @@ class Engine:
 
     def expire(self, now: int) -> None:
         """End the streams that are due at `now`. The clock stays: only records move it."""
+        while self.end_next(now):
+            pass
+
+    def end_next(self, now: int) -> bool:
+        """End one stream that memory cannot hold, or that is due at `now`. False: none is.
+
+        One record can make thousands due. A driver that must bound its output asks this before
+        it feeds the record, and gets the same outputs in smaller lots.
+        """
+        if self._excess:
+            self._end(self._excess.pop(), TOO_MANY_BYTES)
+            return True
         if not self._deadlines.running:
             self._deadlines.start()
-        if now >= self._deadlines.earliest and self._restoring is None:
-            for stream, ending in self._deadlines.expired(now):
-                self._end(stream, ending, now)
+        due = self._deadlines.next_due(now) if self._restoring is None else None
+        if due:
+            self._end(*due, now)
+        return due is not None
 
     def close(self) -> None:
         """The end of the log: end every stream."""
+        while self._excess:
+            self.end_next(NO_TIME)
         for stream in list(self._streams.values()):
             self._end(stream, NATURAL)
 
@@ -248,10 +273,12 @@ class Engine:
         if used > limit and self._restoring is None:
             sizes = [(s.buffered_bytes + s.options.tools_size, s) for s in self._streams.values()]
             for size, stream in sorted(sizes, key=lambda entry: -entry[0]):
-                self._end(stream, TOO_MANY_BYTES)
+                self._excess.append(stream)
                 used -= size
                 if used <= limit:
                     break
+            self._excess.reverse()
+            self.end_next(NO_TIME)
         # What is kept of a record is seldom more than twice its size.
         self._headroom = max((limit - used) // 2, limit // 32)
 
@@ -305,7 +332,7 @@ class _Deadlines:
             heapq.heappush(self._heap, (deadline, stream.name))
         self.earliest = self._heap[0][0]
 
-    def expired(self, now: int) -> Iterator[tuple[Stream, Ending]]:
+    def next_due(self, now: int) -> tuple[Stream, Ending] | None:
         while self._heap and self._heap[0][0] <= now:
             armed, name = heapq.heappop(self._heap)
             if self.armed.get(name) != armed:
@@ -313,10 +340,10 @@ class _Deadlines:
             stream = self._streams[name]
             deadline, ending = self._due(stream)
             if deadline <= armed:
-                yield stream, ending
-            else:
-                self.arm(stream)
+                return stream, ending
+            self.arm(stream)
         self.earliest = self._heap[0][0] if self._heap else _NEVER
+        return None
 
     def _due(self, stream: Stream) -> tuple[int, Ending]:
         if stream.marked_at is not None:
