@@ -153,28 +153,6 @@ async def test_a_lost_fragment_is_counted_and_never_gives_an_ok_call(cause, kafk
     assert relay.lost == publisher.counts.lost == 1
 
 
-async def test_a_batch_whose_acknowledgement_is_lost_is_sent_again_and_counts_once(
-    kafka, served, outcome, monkeypatch
-):
-    deliver, attempts = backlog.deliver, []
-
-    async def unacknowledged_once(producer, records):
-        attempts.append(await deliver(producer, records))
-        if len(attempts) == 1:
-            raise ConnectionResetError
-
-    monkeypatch.setattr(backlog, "deliver", unacknowledged_once)
-    async with Publisher(kafka, served.input) as publisher:
-        with publisher.open(tools=TOOLS) as stream:
-            for event in EVENTS:
-                stream.send(event)
-            assert await asyncio.to_thread(publisher.flush)
-    call, _ = await outcome(stream)
-    assert (call.call.arguments, stream.lost) == ({"to": "acct-1", "cents": 1000}, 0)
-    keys = [record.key.decode() for record in await read_committed(kafka, served.input)]
-    assert keys.count(stream.id) > publisher.counts.published
-
-
 def test_an_absent_broker_stalls_nothing_and_the_buffer_is_bounded(caplog):
     publisher = Publisher(closed_port(), "events", max_buffered_bytes=20_000)
     relays = [publisher.wrap(EVENTS) for _ in range(50)]

@@ -2,19 +2,21 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from threading import Condition, RLock, Thread
 
+import anyio
 from aiokafka import AIOKafkaProducer
 from msgspec import Struct
 
-from toolwire_workers.errors import RefusedError, RunError, UsageError
-from toolwire_workers.kafka.client import broker_call, connect
+from toolwire_workers.errors import BrokerError, RefusedError, RunError, UsageError
+from toolwire_workers.kafka.client import broker_call, connect, reread_secrets
 from toolwire_workers.kafka.options import KafkaOptions
-from toolwire_workers.kafka.producer import deliver, open_producer
+from toolwire_workers.kafka.producer import deliver_each, open_producer
 from toolwire_workers.kafka.records import Header, Outgoing, headers_size, record_size
 
 _RECORD_OVERHEAD = 200
@@ -61,7 +63,7 @@ class Backlog:
 
     def __init__(self, max_bytes: int, max_seconds: float) -> None:
         self.wake: Callable[[], object] | None = None  # called once, for the next record
-        self._max_bytes, self._max_seconds = max_bytes, max_seconds
+        self._max_bytes, self.max_seconds = max_bytes, max_seconds
         # Reentrant, because the collector may end an abandoned stream at any allocation.
         self._changed = Condition(RLock())
         self._records: deque[Waiting] = deque()
@@ -100,32 +102,43 @@ class Backlog:
             losses.lost += 1
             self._lost += 1
 
-    def oldest(self, wake: Callable[[], object]) -> list[Waiting]:
-        """A batch, which stays here until it is settled. With none, `wake` is told of the next."""
+    def oldest(self, seconds: float, wake: Callable[[], object]) -> list[Waiting]:
+        """A batch of records that came within `seconds`. It stays here until it is settled.
+
+        With none, `wake` is told of the next record.
+        """
         batch: list[Waiting] = []
         size = 0
         with self._changed:
             while size < _BATCH_BYTES and len(batch) < len(self._records):
-                batch.append(self._records[len(batch)])
-                size += batch[-1].size
+                record = self._records[len(batch)]
+                if batch and record.since > batch[0].since + seconds:
+                    break
+                batch.append(record)
+                size += record.size
             self.wake = None if batch or self._closed else wake
         return batch
 
-    def settle(self, outcomes: list[bool]) -> None:
-        """Whether each of the oldest records was published."""
+    def settle(self, outcomes: Sequence[bool | None]) -> None:
+        """Whether each of the oldest records was published. With `None`, it goes on waiting."""
+        kept = []
         with self._changed:
             for published in outcomes[: len(self._records)]:
                 record = self._records.popleft()
+                if published is None:
+                    kept.append(record)
+                    continue
                 self._bytes -= record.size
                 if published:
                     self._published += 1
                 else:
                     self.count_loss(record.losses)
+            self._records.extendleft(reversed(kept))
             self._changed.notify_all()
 
     def expire(self) -> None:
         """Give up what has waited too long: a call that comes late may no longer be wanted."""
-        due = time.monotonic() - self._max_seconds
+        due = time.monotonic() - self.max_seconds
         while self._expire_some(due):
             time.sleep(0)  # a lock is not fair, so give a waiting stream its turn
 
@@ -161,6 +174,7 @@ class Sender:
 
     def __init__(self, options: KafkaOptions, topic: str, backlog: Backlog) -> None:
         self._options, self._topic, self._backlog = options, topic, backlog
+        self._unanswered = f"cannot write to topic {topic}: no acknowledgement comes"
         self._trouble: str | None = None
         self._pause = _FIRST_RETRY_SECONDS
         self._loop = asyncio.new_event_loop()
@@ -181,7 +195,7 @@ class Sender:
         while not self._task.cancelling():
             try:
                 limit = await self._message_limit()
-                async with open_producer(self._options, limit) as producer:
+                async with open_producer(self._options, limit, patient=True) as producer:
                     await self._send(producer, limit)
             except Exception as error:  # nobody awaits this thread, so it must outlive any fault
                 self._report(error)
@@ -196,28 +210,64 @@ class Sender:
             return (await cluster.topic_config(self._topic)).max_message_bytes
 
     async def _send(self, producer: AIOKafkaProducer, limit: int) -> None:
-        """A batch that fails is sent again whole: workers drop the repeats by their `seq`."""
         more = asyncio.Event()
         while True:
             more.clear()
             self._backlog.expire()
-            batch = self._backlog.oldest(lambda: self._loop.call_soon_threadsafe(more.set))
+            batch = self._backlog.oldest(
+                self._options.broker_timeout_seconds,
+                lambda: self._loop.call_soon_threadsafe(more.set),
+            )
             if not batch:
                 await more.wait()
                 await asyncio.sleep(_LINGER_SECONDS)
                 continue
-            records = [Outgoing(self._topic, w.key, w.value, [*w.headers]) for w in batch]
-            fits = [record_size(record) <= limit for record in records]
-            with broker_call(f"write to topic {self._topic}", self._options.broker_timeout_seconds):
-                await deliver(producer, (r for r, fit in zip(records, fits, strict=True) if fit))
-            self._backlog.settle(fits)
-            if not all(fits):
-                logger.warning("an event is over the %s bytes that %s takes", limit, self._topic)
+            await self._deliver(producer, batch, limit)
             if self._trouble:
                 self._trouble, self._pause = None, _FIRST_RETRY_SECONDS
                 logger.warning(
                     "publishing again; %s records lost so far", self._backlog.counts.lost
                 )
+
+    async def _deliver(self, producer: AIOKafkaProducer, batch: list[Waiting], limit: int) -> None:
+        """One producer keeps the batch through an outage, until all of it is overdue.
+
+        A broker drops a producer's own repeats, but not those of its successor, and a worker takes
+        a copy that follows a stream's end for a reused id. So only what was refused is sent anew.
+        """
+        records = (Outgoing(self._topic, w.key, w.value, [*w.headers]) for w in batch)
+        fitting = {n: record for n, record in enumerate(records) if record_size(record) <= limit}
+        if len(fitting) < len(batch):
+            logger.warning("an event is over the %s bytes that %s takes", limit, self._topic)
+        overdue = batch[-1].since + self._backlog.max_seconds
+        seconds = max(overdue - time.monotonic(), self._options.broker_timeout_seconds)
+        arrived: set[int] = set()
+        watching = asyncio.create_task(self._watch_outage(producer))
+        try:
+            with (
+                anyio.move_on_after(seconds) as deadline,
+                broker_call(f"write to topic {self._topic}", math.inf),
+            ):
+                await deliver_each(producer, self._topic, fitting, arrived)
+        finally:
+            watching.cancel()
+            self._backlog.settle(
+                [n in arrived or (None if n in fitting else False) for n in range(len(batch))]
+            )
+        if deadline.cancelled_caught:
+            raise BrokerError(self._trouble or self._unanswered)
+
+    async def _watch_outage(self, producer: AIOKafkaProducer) -> None:
+        """The producer tries again in silence, so a new connection looks for the cause."""
+        while True:
+            await asyncio.sleep(self._options.broker_timeout_seconds)
+            try:
+                reread_secrets(producer, self._options)
+                await self._message_limit()
+            except Exception as error:
+                self._report(error)
+            else:
+                self._report(BrokerError(self._unanswered))
 
     def _report(self, error: Exception) -> None:
         """Once for each cause, however long it lasts."""

@@ -464,6 +464,18 @@ def _read_leniently(data: bytes, base_offset: int) -> list[KafkaRecord]:
     return records
 
 
+def keep_trying(producer: AIOKafkaProducer) -> None:
+    """Or it fails a batch that finds no leader, though an earlier leader may have written it."""
+    producer._message_accumulator._batch_ttl = float("inf")
+
+
+def reread_secrets(producer: AIOKafkaProducer, options: KafkaOptions) -> None:
+    """Its next connections use the password and the certificates that the files hold now."""
+    arguments = client_arguments(options)
+    producer.client._ssl_context = arguments["ssl_context"]
+    producer.client._sasl_plain_password = arguments.get("sasl_plain_password")
+
+
 async def close_producer(producer: AIOKafkaProducer) -> None:
     """Stop without flushing: `stop` alone waits for ever while the broker is away."""
     sending = producer._sender.sender_task

@@ -1,7 +1,8 @@
 """Writing records in batches, and knowing that each of them arrived."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any
@@ -10,7 +11,7 @@ import anyio
 from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
-from toolwire_workers.kafka.client import broker_call, close_producer
+from toolwire_workers.kafka.client import broker_call, close_producer, keep_trying
 from toolwire_workers.kafka.options import KafkaOptions, client_arguments
 from toolwire_workers.kafka.records import RECORD_OVERHEAD, Outgoing
 
@@ -25,12 +26,20 @@ def partition_for(key: bytes, partitions: int) -> int:
 
 @asynccontextmanager
 async def open_producer(
-    options: KafkaOptions, max_message_bytes: int, transactional_id: str | None = None
+    options: KafkaOptions,
+    max_message_bytes: int,
+    transactional_id: str | None = None,
+    *,
+    patient: bool = False,
 ) -> AsyncIterator[AIOKafkaProducer]:
-    """An idempotent producer. Starting a transactional one fences its predecessors."""
+    """An idempotent producer. Starting a transactional one fences its predecessors.
+
+    A `patient` one repeats a request until it is answered. Brokers know its repeats, and drop them.
+    """
     timeout = options.broker_timeout_seconds
-    # Our deadline comes first, so that a request which timed out is never sent again.
-    arguments = client_arguments(options) | {"request_timeout_ms": int(timeout * 2000)}
+    # Otherwise our deadline comes first, so that a request which timed out is never sent again.
+    request_seconds = timeout / 2 if patient else timeout * 2
+    arguments = client_arguments(options) | {"request_timeout_ms": int(request_seconds * 1000)}
     producer = AIOKafkaProducer(
         **arguments,
         enable_idempotence=True,
@@ -39,6 +48,8 @@ async def open_producer(
         max_batch_size=min(BATCH_BYTES, max_message_bytes - RECORD_OVERHEAD),
         retry_backoff_ms=50,
     )
+    if patient:
+        keep_trying(producer)
     try:
         with broker_call(f"start producer {transactional_id or ''}".strip(), timeout):
             await producer.start()
@@ -68,6 +79,31 @@ async def deliver(producer: AIOKafkaProducer, records: Iterable[Outgoing]) -> di
         first = (await receipt).offset
         offsets[topic] = range(offsets[topic].start if topic in offsets else first, first + count)
     return offsets
+
+
+async def deliver_each(
+    producer: AIOKafkaProducer, topic: str, records: Mapping[int, Outgoing], arrived: set[int]
+) -> None:
+    """Send numbered records by their keys. `arrived` gains each number when it is acknowledged.
+
+    One partition's failure is raised only once the others are done, so it leaves none in doubt.
+    """
+    partitions = len(await producer.partitions_for(topic))
+    by_partition: defaultdict[int, list[int]] = defaultdict(list)
+    for number, record in records.items():
+        by_partition[partition_for(record.key or b"", partitions)].append(number)
+
+    async def send(numbers: list[int]) -> None:
+        done = 0
+        for partition, batch in _batches(producer, [records[n] for n in numbers], partitions):
+            count = batch.record_count()
+            await (await producer.send_batch(batch, topic, partition=partition))
+            arrived.update(numbers[done : done + count])
+            done += count
+
+    for failure in await asyncio.gather(*map(send, by_partition.values()), return_exceptions=True):
+        if failure:
+            raise failure
 
 
 def _batches(
