@@ -10,14 +10,13 @@
 import asyncio
 import logging
 import ssl
-import struct
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
 
 import anyio
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, codec, errors
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.client import CoordinationType
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.admin import (
@@ -30,15 +29,16 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.legacy_records import LegacyRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
-from aiokafka.record.util import decode_varint
-from anyio.lowlevel import checkpoint
 from msgspec import Struct
 
 from toolwire_workers.errors import BrokerError, RefusedError, RunError
+from toolwire_workers.files.records import MAX_RECORD_BYTES
+from toolwire_workers.kafka.inflating import slices_of, split_batches
 from toolwire_workers.kafka.options import KafkaOptions, client_arguments
-from toolwire_workers.kafka.records import Fetched, Header, KafkaRecord
+from toolwire_workers.kafka.records import Fetched, KafkaRecord
 
 T = TypeVar("T")
 
@@ -48,16 +48,10 @@ DEFAULT_MAX_MESSAGE_BYTES = 1_048_588
 RETRY_SECONDS, RECONNECT_SECONDS, DIAGNOSIS_SECONDS = 0.1, 1.0, 3.0
 CLOSE_SECONDS, LEAVE_SECONDS = 1.0, 5.0
 FETCH_BYTES, FETCH_WAIT_MS = 1 << 20, 200
-# One slice is worked on without a break, and held in memory after decompression.
-SLICE_RECORDS, SLICE_BYTES = 1000, 4 << 20
+INFLATING_PAUSE_SECONDS = 0.002
 
 _TOPIC_RESOURCE = 2
-_CODEC_BITS = 0x07
-_APPEND_TIME_BIT = 0x08
 _TRANSACTION_BITS = 0x30
-_DECOMPRESS = (bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode)
-_BATCH_START = struct.Struct(">qi")
-_BATCH_HEADER = struct.Struct(">21xh4xqq14xi")
 _REFUSALS = (
     errors.ClusterAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,
@@ -333,12 +327,12 @@ class Fetcher:
         self._slices: Iterator[tuple[list[KafkaRecord], int]] = iter(())
         self._position = self._end = self._asked_at = -1
 
-    async def read(self, offset: int) -> Fetched:
+    async def read(self, offset: int, max_record_bytes: int = MAX_RECORD_BYTES) -> Fetched:
         """The next records from `offset` on. Waits a moment when there are none."""
         if offset == self._position and (buffered := self._next_slice()):
-            await checkpoint()
+            await anyio.sleep(0 if buffered.records else INFLATING_PAUSE_SECONDS)
             return buffered
-        self._position = offset
+        self._position, self._limit = offset, max_record_bytes
         await self._cluster.retrying(self._action, self._fetch)
         start = self._position
         return self._next_slice() or Fetched([], start, start, self._end, self._asked_at)
@@ -366,7 +360,8 @@ class Fetcher:
             await self._skip_deleted()
         _check(code)
         self._end = end
-        self._slices = _committed_slices(data or b"", self._position, aborted or ())
+        batches = _committed_batches(data or b"", aborted or ())
+        self._slices = slices_of(batches, self._position, self._limit, DefaultRecordBatch)
 
     async def _skip_deleted(self) -> None:
         first = await self._cluster.offset_at(self._topic, self._partition, EARLIEST)
@@ -378,90 +373,32 @@ class Fetcher:
         self._position = first
 
 
-def _committed_slices(
-    data: bytes, offset: int, aborted: Sequence[tuple[int, int]]
-) -> Iterator[tuple[list[KafkaRecord], int]]:
-    """Slices of the records from `offset` on, each with the offset that follows it.
+def _committed_batches(
+    data: bytes, aborted: Sequence[tuple[int, int]]
+) -> Iterator[tuple[bytes | None, int]]:
+    """Each batch, or None if it is a marker or was aborted, with the offset that follows it.
 
     `aborted` holds the producer and first offset of each aborted transaction in `data`.
     """
     upcoming = sorted(aborted, key=lambda transaction: -transaction[1])
     aborting: set[int] = set()
-    records: list[KafkaRecord] = []
-    inflated = 0
-    position = offset
-    for batch in iter(MemoryRecords(data).next_batch, None):
+    batches = iter(MemoryRecords(data).next_batch, None)
+    for batch, packed in zip(batches, split_batches(data), strict=False):
         if not batch.validate_crc():
             raise errors.CorruptRecordException(
                 f"the batch at offset {batch.base_offset} is damaged"
             )
         if type(batch) is LegacyRecordBatch:
             raise errors.KafkaError("its records are in the format of Kafka 0.10 or earlier")
-        position = batch.next_offset
-        attributes = batch.attributes
-        if attributes & _TRANSACTION_BITS:
+        position, is_data = batch.next_offset, True
+        if batch.attributes & _TRANSACTION_BITS:
             while upcoming and upcoming[-1][1] < position:
                 aborting.add(upcoming.pop()[0])
-            if batch.is_control_batch:
-                if any(ControlRecord.parse(marker.key) == ABORT_MARKER for marker in batch):
-                    aborting.discard(batch.producer_id)
-                continue
-            if batch.producer_id in aborting:
-                continue
-        try:
-            found = list(batch)
-        except UnicodeDecodeError:
-            found = _read_leniently(data, batch.base_offset)
-        if batch.base_offset < offset:
-            found = [record for record in found if record.offset >= offset]
-        records += found
-        if attributes & _CODEC_BITS:
-            inflated += sum([len(record.value or b"") for record in found])
-        if len(records) >= SLICE_RECORDS or inflated >= SLICE_BYTES:
-            yield records, position
-            records, inflated, offset = [], 0, position
-    if position > offset:
-        yield records, position
-
-
-class _Salvaged(Struct):
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
-    headers: list[Header]
-
-
-def _read_leniently(data: bytes, base_offset: int) -> list[KafkaRecord]:
-    """Brokers accept a header name that is not UTF-8, and aiokafka gives up its whole batch."""
-    start = 0
-    while (found := _BATCH_START.unpack_from(data, start))[0] != base_offset:
-        start += _BATCH_START.size + found[1]
-    attributes, first_time, append_time, count = _BATCH_HEADER.unpack_from(data, start)
-    packed = data[start + _BATCH_HEADER.size : start + _BATCH_START.size + found[1]]
-    body = bytearray(_DECOMPRESS[attributes & _CODEC_BITS](packed))
-    position = 0
-
-    def number() -> int:
-        nonlocal position
-        value, position = decode_varint(body, position)
-        return int(value)
-
-    def field() -> bytes | None:
-        nonlocal position
-        if (size := number()) < 0:
-            return None
-        position += size
-        return bytes(body[position - size : position])
-
-    records: list[KafkaRecord] = []
-    for _ in range(count):
-        _size, _attributes, delay, distance = number(), number(), number(), number()
-        timestamp = append_time if attributes & _APPEND_TIME_BIT else first_time + delay
-        key, value = field(), field()
-        headers = [((field() or b"").decode(errors="replace"), field()) for _ in range(number())]
-        records.append(_Salvaged(base_offset + distance, timestamp, key, value, headers))
-    return records
+            is_data = not batch.is_control_batch and batch.producer_id not in aborting
+            markers = batch if batch.is_control_batch else ()
+            if any(ControlRecord.parse(marker.key) == ABORT_MARKER for marker in markers):
+                aborting.discard(batch.producer_id)
+        yield packed if is_data else None, position
 
 
 def keep_trying(producer: AIOKafkaProducer) -> None:

@@ -1,6 +1,7 @@
 """Kafka records as they come in and go out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Protocol, TypeAlias
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ HEADER_OVERHEAD = 10
 
 MIN_MESSAGE_BYTES = 8192
 KEY_BYTES = 1024
+MAX_HEADERS = 1000
 
 TRACE_HEADERS = ("traceparent", "tracestate")
 STREAM_HEADER = "toolwire-stream"
@@ -39,6 +41,57 @@ class KafkaRecord(Protocol):
     def value(self) -> bytes | None: ...
     @property
     def headers(self) -> Sequence[Header]: ...
+
+
+class Plain(Struct):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[Header]
+
+
+class Shortened(Plain):
+    """The start of a record that cannot be held whole, and is unreadable for that `reason`."""
+
+    reason: str
+    any_stream: bool  # it stands for records whose streams are not known
+
+
+class Deferred:
+    """A large record, inflated only when it is used: many partitions may be waiting with one."""
+
+    def __init__(self, offset: int, timestamp: int, read: Callable[[], KafkaRecord]) -> None:
+        self.offset, self.timestamp = offset, timestamp
+        self._read: Callable[[], KafkaRecord] | None = read
+
+    def take(self) -> KafkaRecord:
+        """The record, which is then no longer held here."""
+        record, self._read = self._record, None
+        del self._record
+        return record
+
+    def settle(self) -> None:
+        """Its batch is about to be read on, so this is the last moment to inflate it."""
+        if self._read:
+            _ = self._record
+
+    @cached_property
+    def _record(self) -> KafkaRecord:
+        assert self._read, "the record has been taken"
+        return self._read()
+
+    @property
+    def key(self) -> bytes | None:
+        return self._record.key
+
+    @property
+    def value(self) -> bytes | None:
+        return self._record.value
+
+    @property
+    def headers(self) -> Sequence[Header]:
+        return self._record.headers
 
 
 class Fetched(Struct):
@@ -76,6 +129,25 @@ def labels_of(key: bytes | None, headers: Sequence[Header]) -> tuple[str | None,
 
 def headers_size(headers: Sequence[Header]) -> int:
     return sum(len(name.encode()) + len(value or b"") + HEADER_OVERHEAD for name, value in headers)
+
+
+def fitting_headers(headers: Sequence[Header], room: int) -> list[Header]:
+    """Those that name and number the record have the first claim."""
+    kept = []
+    for header in sorted(headers, key=lambda each: each[0] not in (STREAM_HEADER, SEQ_HEADER)):
+        if (size := headers_size([header])) <= room:
+            kept.append(header)
+            room -= size
+    return kept
+
+
+def shorten(
+    record: KafkaRecord, room: int, size: int, reason: str = "", *, any_stream: bool = False
+) -> Shortened:
+    """Keep `room` bytes each of the key, value and headers of a record that had `size`."""
+    key, value = record.key and record.key[:room], record.value and record.value[:room]
+    headers = [*fitting_headers(record.headers, room), (SHORTENED_HEADER, b"%d" % size)]
+    return Shortened(record.offset, record.timestamp, key, value, headers, reason, any_stream)
 
 
 def record_size(record: Outgoing) -> int:

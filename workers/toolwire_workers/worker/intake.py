@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from toolwire.engine import Engine, Input
-from toolwire_codecs.records import UnreadableError, read_record
+from toolwire_codecs.records import UnreadableError, read_record, salvage_stream
 from toolwire_workers.files.pick import Picker
-from toolwire_workers.kafka.records import KafkaRecord, labels_of
+from toolwire_workers.kafka.records import Deferred, KafkaRecord, Shortened, labels_of
+
+_UNUSUAL = frozenset((Deferred, Shortened))
 
 
 def feed_records(
@@ -25,6 +27,9 @@ def feed_records(
         for each in records:
             time = each.timestamp if each.timestamp < latest else latest
             try:
+                if type(each) in _UNUSUAL:
+                    each = each.take() if isinstance(each, Deferred) else each
+                    _refuse_if_shortened(engine, each)
                 stream, seq = labels_of(each.key, each.headers)
                 record = read(value := each.value or b"", stream, seq)
             except UnreadableError as error:
@@ -35,3 +40,11 @@ def feed_records(
                 return
 
     engine.feed_all(inputs())
+
+
+def _refuse_if_shortened(engine: Engine, record: KafkaRecord) -> None:
+    if isinstance(record, Shortened):
+        if record.any_stream:
+            engine.lose(record.reason)
+        stream, _ = labels_of(record.key, record.headers)
+        raise UnreadableError(record.reason, stream, salvage_stream(record.value or b""))

@@ -22,7 +22,7 @@ from toolwire_workers.kafka.records import (
     Outgoing,
     check_message_limit,
     clip,
-    headers_size,
+    fitting_headers,
     record_size,
 )
 from toolwire_workers.worker.journal import Row, encode_pages
@@ -34,7 +34,6 @@ TOOL_NAME_BYTES = 256
 REASON_BYTES = 256
 
 _VERSION = ("toolwire-version", version("toolwire").encode())
-_NAMING_HEADERS = ("toolwire-stream", "toolwire-seq")
 
 
 class SizeLimits(Struct, frozen=True):
@@ -76,7 +75,9 @@ class RecordBuilder:
 
     def passed_headers(self, headers: Sequence[Header]) -> list[Header]:
         """The headers that a stream's envelopes inherit. One that does not fit is left out."""
-        return _fitting([h for h in headers if h[0] in self._passed_names], self._passed_bytes)
+        return fitting_headers(
+            [h for h in headers if h[0] in self._passed_names], self._passed_bytes
+        )
 
     def envelope(self, emitted: Emitted, passed: Sequence[Header], now: int) -> Outgoing:
         envelope = emitted.envelope
@@ -112,8 +113,9 @@ class RecordBuilder:
         record = Outgoing(topic, source.key, source.value, kept + own, self._partition)
         limit = self._limits.dead_letter
         if (size := record_size(record)) > limit:
-            kept.sort(key=lambda header: header[0] not in _NAMING_HEADERS)
-            record.headers = [*_fitting(kept, limit // 4), *own, (SHORTENED_HEADER, b"%d" % size)]
+            mark = (SHORTENED_HEADER, (dict(kept).get(SHORTENED_HEADER) or b"%d" % size)[:20])
+            kept = [header for header in kept if header[0] != SHORTENED_HEADER]
+            record.headers = [*fitting_headers(kept, limit // 4), *own, mark]
             record.key = source.key and source.key[:KEY_BYTES]
             record.value = None
             record.value = source.value and source.value[: limit - record_size(record)]
@@ -125,15 +127,6 @@ class RecordBuilder:
             Outgoing(self._journal, self.journal_key, page, [], self._partition)
             for page in encode_pages(rows, room)
         ]
-
-
-def _fitting(headers: list[Header], room: int) -> list[Header]:
-    kept = []
-    for header in headers:
-        if (size := headers_size([header])) <= room:
-            kept.append(header)
-            room -= size
-    return kept
 
 
 class Outbox:
