@@ -9,7 +9,7 @@ from devtools.broker import LocalBroker
 from devtools.chaos.old_stream import recover_behind_old_stream
 from devtools.chaos.run import Report, Scale, run_chaos
 from devtools.kafka_jars import BrokerError
-from toolwire_workers.kafka.client import silence_aiokafka
+from toolwire_workers.kafka.failures import silence_aiokafka
 
 
 def show(report: Report) -> None:

@@ -36,10 +36,11 @@ def is_aiokafka_internal(node):
     return False
 
 
-def test_one_module_uses_the_internals_of_aiokafka():
+def test_only_the_kafka_folder_uses_the_internals_of_aiokafka():
     users = [
         path.relative_to(SOURCE).as_posix()
         for path in SOURCE.rglob("*.py")
         if any(map(is_aiokafka_internal, ast.walk(ast.parse(path.read_text()))))
     ]
-    assert users == ["kafka/client.py"]
+    modules = ["adapters", "batches", "client", "connections", "offsets", "polls"]
+    assert sorted(users) == [f"kafka/{name}.py" for name in modules]

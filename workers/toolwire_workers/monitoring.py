@@ -16,7 +16,7 @@ from prometheus_client import (
 )
 
 from toolwire_workers.errors import RunError
-from toolwire_workers.kafka.client import silence_aiokafka
+from toolwire_workers.kafka.failures import silence_aiokafka
 
 SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 # No step can take this many broker timeouts, unless something is stuck.

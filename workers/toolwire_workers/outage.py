@@ -9,7 +9,7 @@ import anyio
 from prometheus_client import Counter
 
 from toolwire_workers.errors import BrokerError, RunError
-from toolwire_workers.kafka.client import Cluster, connect
+from toolwire_workers.kafka.client import connect
 from toolwire_workers.kafka.options import KafkaOptions
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 5.0
@@ -55,7 +55,7 @@ class Outage:
         self,
         kafka: KafkaOptions,
         topic: str,
-        on_answer: Callable[[Cluster], Awaitable[None]] | None = None,
+        on_answer: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """aiokafka's group member retries in silence, so a service with no work asks itself."""
         while True:
@@ -65,7 +65,7 @@ class Outage:
                         await cluster.await_topic(topic)
                         self.end()
                         if on_answer:
-                            await on_answer(cluster)
+                            await on_answer()
                         await anyio.sleep(CLUSTER_CHECK_SECONDS)
             except BrokerError as error:
                 await self.pause(error)

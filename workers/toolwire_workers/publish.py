@@ -16,7 +16,8 @@ from toolwire_workers.files.logs import LogReader
 from toolwire_workers.files.opening import read_chunks
 from toolwire_workers.files.pick import Picker
 from toolwire_workers.files.records import KafkaOrigin, Problem, Unreadable
-from toolwire_workers.kafka.client import broker_call, connect_patiently
+from toolwire_workers.kafka.client import connect_patiently
+from toolwire_workers.kafka.failures import broker_call
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.producer import deliver, open_producer, partition_for
 from toolwire_workers.kafka.records import (

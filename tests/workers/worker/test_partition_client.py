@@ -1,6 +1,5 @@
 """One contract for the real client and for the simulation's, so that the fake stays honest."""
 
-import asyncio
 from contextlib import AsyncExitStack
 
 import pytest
@@ -11,6 +10,7 @@ from devtools.cluster import admin_client, create_topics, read_committed
 from tests.support.memory_kafka import MemoryCluster
 from tests.support.simulation import OPTIONS
 from toolwire_workers.errors import BrokerError
+from toolwire_workers.kafka.client import connect
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.records import Outgoing
 from toolwire_workers.worker.options import WorkerOptions
@@ -29,7 +29,8 @@ class Real:
 
     async def open(self):
         kafka = KafkaOptions(bootstrap_servers=self.address, broker_timeout_seconds=30)
-        return await self.stack.enter_async_context(claim_partition(kafka, self.options, 0))
+        cluster = await self.stack.enter_async_context(connect(kafka))
+        return await self.stack.enter_async_context(claim_partition(cluster, self.options, 0))
 
     async def produce(self, *values):
         async with AIOKafkaProducer(bootstrap_servers=self.address) as producer:
@@ -94,8 +95,6 @@ async def cluster(address):
     if address is None:
         yield Memory()
         return
-    # A fenced aiokafka producer leaves failed futures that nobody can retrieve.
-    asyncio.get_running_loop().set_exception_handler(lambda *_: None)
     async with AsyncExitStack() as stack:
         yield Real(address, await create_topics(address), stack)
 

@@ -11,7 +11,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from toolwire_workers.errors import RefusedError
 from toolwire_workers.executor.options import ExecutorOptions
 from toolwire_workers.executor.reader import Reader
-from toolwire_workers.kafka.client import broker_call, connect
+from toolwire_workers.kafka.client import connect
+from toolwire_workers.kafka.failures import broker_call
 from toolwire_workers.kafka.group import member_arguments
 from toolwire_workers.kafka.options import KafkaOptions
 

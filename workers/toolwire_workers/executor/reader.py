@@ -8,7 +8,7 @@ from threading import Lock
 from typing import Any, Literal, Self
 
 import anyio
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from toolwire.library.decoding import (
@@ -19,8 +19,10 @@ from toolwire.library.decoding import (
     decode_envelope,
 )
 from toolwire_workers.errors import RunError
-from toolwire_workers.kafka.client import broker_call, close_consumer, connect_patiently
-from toolwire_workers.kafka.options import KafkaOptions, checked_options, client_arguments
+from toolwire_workers.kafka.adapters import Consumer
+from toolwire_workers.kafka.client import connect_patiently
+from toolwire_workers.kafka.failures import broker_call
+from toolwire_workers.kafka.options import KafkaOptions, checked_options
 
 _COMMIT_SECONDS = 1.0
 _MAX_OUTSTANDING_BYTES = 64 << 20
@@ -122,7 +124,7 @@ class Reader:
             "max_poll_interval_ms": int(max_handling_seconds * 1000),
             "fetch_max_wait_ms": 100,
         }
-        self._consumer: AIOKafkaConsumer | None = None
+        self._consumer: Consumer | None = None
         self._committing: asyncio.Task[None] | None = None
         self._offset_metadata = ""
         self._lock = Lock()  # for `ack`
@@ -146,10 +148,11 @@ class Reader:
     async def __aenter__(self) -> Self:
         async with connect_patiently(self._options) as cluster:
             topic = await cluster.await_topic(self._topic)
-        consumer = AIOKafkaConsumer(**client_arguments(self._options) | self._arguments)
+        consumer = Consumer(self._options, **self._arguments)
         self._consumer = consumer
         try:
-            with broker_call(f"read {self._topic}", self._options.broker_timeout_seconds):
+            # Time for one request to be lost at a leader that has just frozen.
+            with broker_call(f"read {self._topic}", 2 * self._options.broker_timeout_seconds):
                 await consumer.start()
                 if self._group:
                     consumer.subscribe([self._topic], listener=_Rebalances(self))
@@ -170,7 +173,7 @@ class Reader:
                 await self._commit(self._progress)
                 self._revoke_all()
                 self._consumer = self._committing = None
-                await close_consumer(consumer)
+                await consumer.leave()
 
     def __aiter__(self) -> AsyncIterator[Envelope]:
         return self
@@ -203,7 +206,7 @@ class Reader:
         if self._in_hand:
             self._in_hand.ack()
 
-    async def _take_all_partitions(self, consumer: AIOKafkaConsumer, count: int) -> None:
+    async def _take_all_partitions(self, consumer: Consumer, count: int) -> None:
         """The positions are fixed now, so that `latest` misses nothing that is caused later."""
         partitions = [TopicPartition(self._topic, number) for number in range(count)]
         consumer.assign(partitions)
@@ -211,7 +214,7 @@ class Reader:
         for partition in partitions:
             await consumer.position(partition)
 
-    async def _accept(self, consumer: AIOKafkaConsumer, partitions: set[TopicPartition]) -> None:
+    async def _accept(self, consumer: Consumer, partitions: set[TopicPartition]) -> None:
         """Runs after each assignment, before any of its records is given out."""
 
     async def _poll(self, limit: int) -> Delivery | None:
@@ -240,7 +243,7 @@ class Reader:
         return False
 
     def _deliver(
-        self, consumer: AIOKafkaConsumer, partition: TopicPartition, record: ConsumerRecord
+        self, consumer: Consumer, partition: TopicPartition, record: ConsumerRecord
     ) -> Delivery | None:
         progress = self._progress[partition]
         offset, size = record.offset, len(record.value or b"")
@@ -299,7 +302,7 @@ class Reader:
                 partitions[partition].committed = offset
 
     async def _handled_to(
-        self, consumer: AIOKafkaConsumer, partition: TopicPartition, progress: _Progress
+        self, consumer: Consumer, partition: TopicPartition, progress: _Progress
     ) -> int:
         """Transaction markers after the last envelope count too, or they would show as lag."""
         position = progress.read_to

@@ -15,7 +15,7 @@ from toolwire_codecs.json.values import encode
 from toolwire_codecs.targets import TARGETS
 from toolwire_workers.errors import BrokerError
 from toolwire_workers.executor.background import Batcher
-from toolwire_workers.kafka.client import broker_call
+from toolwire_workers.kafka.failures import broker_call
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.producer import deliver, open_producer
 from toolwire_workers.kafka.records import (

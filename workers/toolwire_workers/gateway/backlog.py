@@ -14,7 +14,8 @@ from aiokafka import AIOKafkaProducer
 from msgspec import Struct
 
 from toolwire_workers.errors import BrokerError, RefusedError, RunError, UsageError
-from toolwire_workers.kafka.client import broker_call, connect, reread_secrets
+from toolwire_workers.kafka.client import connect
+from toolwire_workers.kafka.failures import broker_call
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.producer import deliver_each, open_producer
 from toolwire_workers.kafka.records import Header, Outgoing, headers_size, record_size
@@ -242,7 +243,7 @@ class Sender:
         overdue = batch[-1].since + self._backlog.max_seconds
         seconds = max(overdue - time.monotonic(), self._options.broker_timeout_seconds)
         arrived: set[int] = set()
-        watching = asyncio.create_task(self._watch_outage(producer))
+        watching = asyncio.create_task(self._watch_outage())
         try:
             with (
                 anyio.move_on_after(seconds) as deadline,
@@ -257,12 +258,11 @@ class Sender:
         if deadline.cancelled_caught:
             raise BrokerError(self._trouble or self._unanswered)
 
-    async def _watch_outage(self, producer: AIOKafkaProducer) -> None:
+    async def _watch_outage(self) -> None:
         """The producer tries again in silence, so a new connection looks for the cause."""
         while True:
             await asyncio.sleep(self._options.broker_timeout_seconds)
             try:
-                reread_secrets(producer, self._options)
                 await self._message_limit()
             except Exception as error:
                 self._report(error)

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import anyio
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
+from aiokafka import ConsumerRebalanceListener
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
-from toolwire_workers.kafka.client import broker_call, close_consumer
-from toolwire_workers.kafka.options import KafkaOptions, client_arguments
+from toolwire_workers.kafka.adapters import Consumer
+from toolwire_workers.kafka.failures import broker_call
+from toolwire_workers.kafka.options import KafkaOptions
 
 # A member hears of a rebalance in the answer to a heartbeat.
 HEARTBEAT_MS = 300
@@ -51,8 +52,9 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         timeout = self._options.broker_timeout_seconds
         arguments = member_arguments(self._options, self._session_seconds)
         join_seconds = arguments["request_timeout_ms"] / 1000
-        self._consumer = consumer = AIOKafkaConsumer(
-            **client_arguments(self._options) | arguments,
+        self._consumer = consumer = Consumer(
+            self._options,
+            **arguments,
             group_id=self._group,
             enable_auto_commit=False,
             partition_assignment_strategy=[StickyPartitionAssignor],
@@ -70,7 +72,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         finally:
             self.settled = False
             with anyio.CancelScope(shield=True):
-                await close_consumer(consumer)
+                await consumer.leave()
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         self.settled = False

@@ -3,16 +3,18 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import lru_cache
 from typing import Any
 
 import anyio
-from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
-from toolwire_workers.kafka.client import broker_call, close_producer, keep_trying
-from toolwire_workers.kafka.options import KafkaOptions, client_arguments
+from toolwire_workers.kafka.adapters import Producer
+from toolwire_workers.kafka.client import open_client
+from toolwire_workers.kafka.connections import Client
+from toolwire_workers.kafka.failures import broker_call
+from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.records import RECORD_OVERHEAD, Outgoing
 
 BATCH_BYTES = 512 << 10
@@ -31,35 +33,37 @@ async def open_producer(
     transactional_id: str | None = None,
     *,
     patient: bool = False,
-) -> AsyncIterator[AIOKafkaProducer]:
+    shared: Client | None = None,
+) -> AsyncIterator[Producer]:
     """An idempotent producer. Starting a transactional one fences its predecessors.
 
     A `patient` one repeats a request until it is answered. Brokers know its repeats, and drop them.
+    With a `shared` client, it makes no connections of its own.
     """
     timeout = options.broker_timeout_seconds
     # Otherwise our deadline comes first, so that a request which timed out is never sent again.
     request_seconds = timeout / 2 if patient else timeout * 2
-    arguments = client_arguments(options) | {"request_timeout_ms": int(request_seconds * 1000)}
-    producer = AIOKafkaProducer(
-        **arguments,
-        enable_idempotence=True,
-        transactional_id=transactional_id,
-        transaction_timeout_ms=int(timeout * 1000),
-        max_batch_size=min(BATCH_BYTES, max_message_bytes - RECORD_OVERHEAD),
-        retry_backoff_ms=50,
-    )
-    if patient:
-        keep_trying(producer)
-    try:
-        with broker_call(f"start producer {transactional_id or ''}".strip(), timeout):
-            await producer.start()
-        yield producer
-    finally:
-        with anyio.CancelScope(shield=True):
-            await close_producer(producer)
+    async with AsyncExitStack() as stack:
+        producer = Producer(
+            shared or await stack.enter_async_context(open_client(options, request_seconds)),
+            request_timeout_ms=int(request_seconds * 1000),
+            transactional_id=transactional_id,
+            transaction_timeout_ms=int(timeout * 1000),
+            max_batch_size=min(BATCH_BYTES, max_message_bytes - RECORD_OVERHEAD),
+            retry_backoff_ms=50,
+        )
+        if patient:
+            producer.keep_trying()
+        try:
+            with broker_call(f"start producer {transactional_id or ''}".strip(), timeout):
+                await producer.start()
+            yield producer
+        finally:
+            with anyio.CancelScope(shield=True):
+                await producer.abandon()
 
 
-async def deliver(producer: AIOKafkaProducer, records: Iterable[Outgoing]) -> dict[str, range]:
+async def deliver(producer: Producer, records: Iterable[Outgoing]) -> dict[str, range]:
     """Send the records and await every acknowledgement. Gives the offsets taken, by topic.
 
     The offsets mean something for a topic whose records all went to one partition.
@@ -67,6 +71,8 @@ async def deliver(producer: AIOKafkaProducer, records: Iterable[Outgoing]) -> di
     by_topic: defaultdict[str, list[Outgoing]] = defaultdict(list)
     for record in records:
         by_topic[record.topic].append(record)
+    if by_topic:
+        await producer.respect_quota()
     # Metadata comes first, so that all partitions join a transaction in one request.
     counts = {topic: len(await producer.partitions_for(topic)) for topic in by_topic}
     sent = []
@@ -82,12 +88,13 @@ async def deliver(producer: AIOKafkaProducer, records: Iterable[Outgoing]) -> di
 
 
 async def deliver_each(
-    producer: AIOKafkaProducer, topic: str, records: Mapping[int, Outgoing], arrived: set[int]
+    producer: Producer, topic: str, records: Mapping[int, Outgoing], arrived: set[int]
 ) -> None:
     """Send numbered records by their keys. `arrived` gains each number when it is acknowledged.
 
     One partition's failure is raised only once the others are done, so it leaves none in doubt.
     """
+    await producer.respect_quota()
     partitions = len(await producer.partitions_for(topic))
     by_partition: defaultdict[int, list[int]] = defaultdict(list)
     for number, record in records.items():
@@ -107,7 +114,7 @@ async def deliver_each(
 
 
 def _batches(
-    producer: AIOKafkaProducer, records: list[Outgoing], partitions: int
+    producer: Producer, records: list[Outgoing], partitions: int
 ) -> Iterator[tuple[int, Any]]:
     """A batch is a copy of its records, so each is made only when it can be sent."""
     filling: dict[int, Any] = {}

@@ -8,13 +8,9 @@ from msgspec import Struct
 from toolwire_codecs.records import UnreadableError, salvage_stream
 from toolwire_workers.errors import RefusedError
 from toolwire_workers.files.kafka_dumps import encode_recorded
-from toolwire_workers.kafka.client import (
-    EARLIEST,
-    LATEST,
-    Fetcher,
-    connect_patiently,
-    silence_aiokafka,
-)
+from toolwire_workers.kafka.client import EARLIEST, LATEST, connect_patiently
+from toolwire_workers.kafka.failures import silence_aiokafka
+from toolwire_workers.kafka.fetcher import Fetcher
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.records import KafkaRecord, labels_of
 from toolwire_workers.terminal import warn

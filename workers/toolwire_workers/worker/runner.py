@@ -8,12 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import anyio
 from anyio.lowlevel import checkpoint
-from msgspec import structs
 
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.errors import BrokerError
 from toolwire_workers.kafka.client import EARLIEST, LATEST, READ_UNCOMMITTED, Cluster
-from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.outage import Outage
 from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
@@ -36,6 +34,13 @@ logger = logging.getLogger(__name__)
 
 def wall_clock() -> int:
     return time.time_ns() // 1_000_000
+
+
+def _is_idle(partition: Partition) -> bool:
+    """Nothing can happen to it until a record comes."""
+    engine = partition.engine
+    has_work = partition.has_uncommitted or engine.open_streams or engine.outputs
+    return not has_work and partition.position >= partition.end
 
 
 class TurnScheduler:
@@ -79,7 +84,7 @@ class Runner:
     def __init__(
         self,
         number: int,
-        kafka: KafkaOptions,
+        cluster: Cluster,
         options: WorkerOptions,
         setup: Setup,
         metrics: Metrics,
@@ -87,7 +92,7 @@ class Runner:
         group_is_settled: Callable[[], bool],
     ) -> None:
         self._number = number
-        self._kafka = kafka
+        self._cluster = cluster
         self._options = options
         self._setup = setup
         self._metrics = metrics
@@ -99,8 +104,8 @@ class Runner:
         self._partition: Partition | None = None
         self._lag = self._buffered_bytes = 0
         self._measured_at = 0.0
-        self._timeout = kafka.broker_timeout_seconds
-        self.working = self.computing = False
+        self._timeout = cluster.timeout
+        self.working = self.computing = self.resting = False
         self.stepped_at = self.moved_at = time.monotonic()
 
     def lag(self) -> int:
@@ -119,11 +124,13 @@ class Runner:
     def pending_outputs(self) -> int:
         return len(self._partition.engine.outputs) if self._partition else 0
 
-    async def refresh_lag(self, cluster: Cluster) -> None:
-        """Ask the cluster, if the partition is recovering, waiting or otherwise not reading."""
-        stepped_at = self.stepped_at
-        if self.working and time.monotonic() - stepped_at < STALE_SECONDS:
-            return
+    @property
+    def knows_lag(self) -> bool:
+        """It does not while it is recovering, waiting or otherwise not reading."""
+        return self.resting or (self.working and time.monotonic() - self.stepped_at < STALE_SECONDS)
+
+    async def refresh_lag(self) -> None:
+        cluster, stepped_at = self._cluster, self.stepped_at
         where = (self._options.input_topic, self._number)
         committed = await cluster.committed(self._options.group, *where)
         start = committed[0] if committed else await cluster.offset_at(*where, EARLIEST)
@@ -134,7 +141,7 @@ class Runner:
     def stop(self) -> None:
         """Commit what is decided and stop. A recovery or a wait is simply dropped."""
         self._stopping = True
-        if not self.working:
+        if self.resting or not self.working:
             self._scope.cancel()
 
     async def run(self) -> None:
@@ -148,8 +155,8 @@ class Runner:
 
     async def _own(self) -> None:
         started = time.monotonic()
-        kafka = structs.replace(self._kafka, broker_timeout_seconds=self._timeout)
-        async with claim_partition(kafka, self._options, self._number) as client:
+        cluster = self._cluster.with_timeout(self._timeout)
+        async with claim_partition(cluster, self._options, self._number) as client:
             self._partition = partition = Partition(
                 client, self._number, self._options, self._setup, wall_clock, self._compute
             )
@@ -160,10 +167,14 @@ class Runner:
             try:
                 while not self._stopping:
                     self._report(partition, await partition.step())
+                    if _is_idle(partition) and not self._stopping:
+                        self.resting = True
+                        await client.await_input(partition.position)
+                        self.resting = False
                 if partition.has_uncommitted:
                     self._report(partition, await partition.commit())
             finally:
-                self.working = False
+                self.working = self.resting = False
 
     async def _compute(self, job: Callable[[], None]) -> None:
         if time.monotonic() - self._measured_at >= STALE_SECONDS:
@@ -177,7 +188,7 @@ class Runner:
     async def _back_off(self, error: BrokerError) -> None:
         unsent = self._partition.outbox.size if self._partition else 0
         self._partition = None
-        timeout = self._kafka.broker_timeout_seconds * (1 + unsent // BYTES_PER_TIMEOUT)
+        timeout = self._cluster.timeout * (1 + unsent // BYTES_PER_TIMEOUT)
         self._timeout = min(timeout, LONGEST_TIMEOUT)
         # We may have been fenced by the rightful owner. The pause outlasts a heartbeat, so the
         # group can tell us so before we would fence it in turn.

@@ -12,7 +12,7 @@ from prometheus_client import generate_latest
 
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.errors import BrokerError, RunError, UsageError
-from toolwire_workers.kafka.client import Cluster, connect_patiently
+from toolwire_workers.kafka.client import connect_patiently
 from toolwire_workers.kafka.group import Membership
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.monitoring import STUCK_TIMEOUTS, serve_probes
@@ -119,18 +119,23 @@ class Worker:
             before, pending = pending, sum(runner.pending_outputs() for runner in computing)
             for runner in computing if pending > before else ():
                 runner.moved_at = self._ticked_at
+            # Nor are those who wait because a broker has asked them to.
+            if self._runners and self._cluster.client.write_throttle():
+                for runner in self._runners.values():
+                    runner.moved_at = self._ticked_at
             await anyio.sleep(1)
 
     async def _start(self) -> None:
-        async with connect_patiently(self._kafka) as cluster:
-            await prepare_topics(cluster, self._options)
-            limits = await read_limits(cluster, self._options)
-        fitting = RecordBuilder(self._options, 0, limits).max_envelope_bytes
-        if fitting < self._setup.settings.max_envelope_bytes:
-            facts = {"max_envelope_bytes": fitting}
-            logger.warning("the output topic's max.message.bytes limits envelopes", extra=facts)
-        self._spawn(self._attend_group)
-        self._spawn(self._watch_cluster)
+        async with connect_patiently(self._kafka) as self._cluster:
+            await prepare_topics(self._cluster, self._options)
+            limits = await read_limits(self._cluster, self._options)
+            fitting = RecordBuilder(self._options, 0, limits).max_envelope_bytes
+            if fitting < self._setup.settings.max_envelope_bytes:
+                facts = {"max_envelope_bytes": fitting}
+                logger.warning("the output topic's max.message.bytes limits envelopes", extra=facts)
+            self._spawn(self._attend_group)
+            self._spawn(self._watch_cluster)
+            await anyio.sleep_forever()
 
     async def _attend_group(self) -> None:
         while True:
@@ -143,16 +148,17 @@ class Worker:
         topic = self._options.input_topic
         await self._cluster_outage.watch(self._kafka, topic, self._refresh_lags)
 
-    async def _refresh_lags(self, cluster: Cluster) -> None:
+    async def _refresh_lags(self) -> None:
         """A partition that cannot be asked about reports that failure itself."""
         async with anyio.create_task_group() as asking:
 
             async def refresh(runner: Runner) -> None:
                 with suppress(RunError):
-                    await runner.refresh_lag(cluster)
+                    await runner.refresh_lag()
 
             for runner in self._runners.values():
-                asking.start_soon(refresh, runner)
+                if not runner.knows_lag:
+                    asking.start_soon(refresh, runner)
 
     def _assign(self, numbers: set[int]) -> None:
         if self._draining or self._tasks.cancel_scope.cancel_called:
@@ -169,7 +175,7 @@ class Worker:
     def _launch(self, number: int) -> Runner:
         runner = Runner(
             number,
-            self._kafka,
+            self._cluster,
             self._options,
             self._setup,
             self._metrics,

@@ -7,16 +7,9 @@ from contextlib import asynccontextmanager
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from toolwire_workers.errors import RefusedError, UsageError
-from toolwire_workers.kafka.client import (
-    LATEST,
-    READ_UNCOMMITTED,
-    Cluster,
-    Fetcher,
-    Topic,
-    broker_call,
-    connect,
-)
-from toolwire_workers.kafka.options import KafkaOptions
+from toolwire_workers.kafka.client import LATEST, READ_UNCOMMITTED, Cluster, Topic
+from toolwire_workers.kafka.failures import broker_call
+from toolwire_workers.kafka.fetcher import Fetcher
 from toolwire_workers.kafka.producer import deliver, open_producer
 from toolwire_workers.kafka.records import Outgoing
 from toolwire_workers.kafka.topics import ensure_topic
@@ -90,12 +83,13 @@ class KafkaPartitionClient:
         self._journal = options.journal
         self._partition = partition
         self.limits = limits
-        self.read_input = Fetcher(cluster, options.input_topic, partition).read
+        reader = Fetcher(cluster, options.input_topic, partition)
+        self.read_input, self.await_input = reader.read, reader.rest
         self.read_journal = Fetcher(cluster, self._journal, partition).read
 
     async def committed(self) -> tuple[int, str] | None:
-        options = self._options
-        return await self._cluster.committed(options.group, options.input_topic, self._partition)
+        where = self._options.group, self._options.input_topic, self._partition
+        return await self._cluster.committed(*where, stable=True)
 
     async def journal_end(self) -> int:
         return await self._cluster.offset_at(
@@ -103,6 +97,8 @@ class KafkaPartitionClient:
         )
 
     async def send(self, records: Sequence[Outgoing]) -> range | None:
+        # Shared metadata may be older than the journal's partition.
+        await self._cluster.await_writable(self._journal, self._partition)
         # aiokafka would commit after a failed send, so every delivery is awaited here.
         with broker_call("write in a transaction", self._cluster.timeout):
             await self._producer.begin_transaction()
@@ -111,6 +107,9 @@ class KafkaPartitionClient:
 
     async def commit(self, offset: int, metadata: str) -> None:
         offsets = {TopicPartition(self._options.input_topic, self._partition): (offset, metadata)}
+        # Before KAFKA-17507, a broker can take this offset for part of the last transaction,
+        # if it comes before that one's offset is stable.
+        await self.committed()
         with broker_call("commit a transaction", self._cluster.timeout):
             await self._producer.send_offsets_to_transaction(offsets, self._options.group)
             await self._producer.commit_transaction()
@@ -118,12 +117,14 @@ class KafkaPartitionClient:
 
 @asynccontextmanager
 async def claim_partition(
-    kafka: KafkaOptions, options: WorkerOptions, partition: int
+    cluster: Cluster, options: WorkerOptions, partition: int
 ) -> AsyncIterator[KafkaPartitionClient]:
-    """Each partition has its own connections, so that none waits behind another's fetch."""
-    async with connect(kafka) as cluster:
-        await prepare_journal(cluster, options, partition + 1)
-        limits = await read_limits(cluster, options)
-        smallest = min(limits.output, limits.dead_letter, limits.journal)
-        async with open_producer(kafka, smallest, options.transactional_id(partition)) as producer:
-            yield KafkaPartitionClient(cluster, producer, options, partition, limits)
+    """Each partition has its own producer, on the connections that all of them share."""
+    await prepare_journal(cluster, options, partition + 1)
+    limits = await read_limits(cluster, options)
+    smallest = min(limits.output, limits.dead_letter, limits.journal)
+    # The last claim may have failed at a broker that leads no more.
+    await cluster.client.force_metadata_update()
+    name = options.transactional_id(partition)
+    async with open_producer(cluster.options, smallest, name, shared=cluster.client) as producer:
+        yield KafkaPartitionClient(cluster, producer, options, partition, limits)

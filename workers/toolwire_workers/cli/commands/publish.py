@@ -46,7 +46,7 @@ class Options(Struct, kw_only=True):
 
 def run(options: Options) -> int:
     from toolwire_workers.files.pick import Picker
-    from toolwire_workers.kafka.client import silence_aiokafka
+    from toolwire_workers.kafka.failures import silence_aiokafka
     from toolwire_workers.publish import publish_files
 
     if not options.files:
