@@ -21,16 +21,29 @@ OPERATIONS = {"Read": 3, "Write": 4, "Create": 5, "Alter": 7, "DescribeConfigs":
 ALLOW = 3
 
 
-def unsigned_token(subject="admin"):
-    """What Kafka's built-in OAUTHBEARER validator accepts."""
+def unsigned_token(subject="admin", seconds=600):
+    """What Kafka's built-in OAUTHBEARER validator accepts, for `seconds` from now."""
     now = int(time.time())
-    parts = ({"alg": "none"}, {"sub": subject, "iat": now - 5, "exp": now + 600})
+    parts = ({"alg": "none"}, {"sub": subject, "iat": now - 900, "exp": now + seconds})
     encoded = (base64.urlsafe_b64encode(json.dumps(part).encode()) for part in parts)
     return ".".join(part.decode().rstrip("=") for part in encoded) + "."
 
 
 async def token_with_extensions():
     return unsigned_token(), {"cluster": "test"}
+
+
+def token_with_expiry():
+    """As the signer for Amazon MSK gives it: in milliseconds."""
+    return unsigned_token(), int(time.time() + 600) * 1000
+
+
+def token_with_mistaken_expiry():
+    return unsigned_token(), int(time.time() - 3600) * 1000
+
+
+def short_lived_token():
+    return unsigned_token(seconds=4)
 
 
 def failing_provider():
@@ -77,6 +90,8 @@ def secured_broker(folder):
         "listener.name.ssl.ssl.client.auth": "required",
         "ssl.principal.mapping.rules": "RULE:^.*CN=([a-z]+).*$/$1/",
         "sasl.enabled.mechanisms": ",".join(logins).upper(),
+        # Without this, a connection outlives its token.
+        "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": "3600000",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:admin",
         "auto.create.topics.enable": "false",

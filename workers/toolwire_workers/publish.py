@@ -117,7 +117,8 @@ async def _open_topic(options: KafkaOptions, name: str) -> AsyncIterator[tuple[D
     async with open_producer(options, limit) as producer:
 
         async def write(records: list[Outgoing]) -> None:
-            with broker_call(f"write to topic {name}", options.broker_timeout_seconds):
+            action, seconds = f"write to topic {name}", options.broker_timeout_seconds
+            with broker_call(action, seconds, lambda: producer.client.token_refusal):
                 await deliver(producer, records)
 
         yield Destination(name, topic.partitions, limit), write

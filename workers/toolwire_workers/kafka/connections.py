@@ -31,6 +31,7 @@ from toolwire_workers.kafka.failures import (
     note_failed_connection,
     wait_out_throttle,
 )
+from toolwire_workers.kafka.oauth import TokenProvider
 from toolwire_workers.kafka.options import KafkaOptions, client_arguments
 
 T = TypeVar("T")
@@ -65,6 +66,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
         self, options: KafkaOptions, request_seconds: float | None = None, **settings: Any
     ) -> None:
         self.options = options
+        self.token_refusal: str | None = None  # of the last login
         self._arguments, self._read_at = client_arguments(options), time.monotonic()
         super().__init__(**self._arguments, **settings)
         self._request_seconds = request_seconds
@@ -277,9 +279,24 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
             if shortage := descriptor_shortage(began):
                 raise UnreachableError(shortage) from error
             raise _diagnose(error, arguments) from error
-        connection._request_timeout = None
         self._open.add(connection)
+        if tokens := arguments.get("sasl_oauth_token_provider"):
+            await self._confirm_login(connection, tokens)
+        connection._request_timeout = None
         return connection
+
+    async def _confirm_login(self, connection: Any, tokens: TokenProvider) -> None:
+        """aiokafka takes a token's refusal for a welcome. The next reply is empty, or is none."""
+        admitted = False
+        try:
+            with suppress(errors.KafkaConnectionError):
+                admitted = (await connection.send(MetadataRequest([]))).cluster_id is not None
+        finally:
+            if not admitted:
+                self._discard(connection)
+        self.token_refusal = None if admitted else tokens.refusal()
+        if self.token_refusal:
+            raise UnreachableError(self.token_refusal)  # worth retrying: tokens get replaced
 
     def _discard(self, connection: Any) -> None:
         if connection is not None:
