@@ -174,11 +174,11 @@ class Ways:
 
     def _worker(self, sent: list[Outgoing]) -> list[bytes]:
         engine = self._setup.new_engine()
-        records: Any = (
+        records: Any = [
             SimpleNamespace(offset=n, timestamp=0, key=r.key, value=r.value, headers=r.headers)
             for n, r in enumerate(sent)
-        )
-        feed_records(engine, None, records, 0)
+        ]
+        feed_records(engine, None, records, 0, lambda: False)
         engine.close()
         return [output.encoded for output in engine.take() if isinstance(output, Emitted)]
 

@@ -73,9 +73,9 @@ def start_worker():
 
     with ExitStack() as stack:
 
-        def start(*arguments, env=None):
+        def start(*arguments, env=None, **options):
             env = {"TOOLWIRE_BROKER_TIMEOUT_SECONDS": "30", **(env or {})}
-            worker = stack.enter_context(WorkerProcess(*arguments, env=env))
+            worker = stack.enter_context(WorkerProcess(*arguments, env=env, **options))
             stack.callback(lambda: print(worker.log))
             return worker
 

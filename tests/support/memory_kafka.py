@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from toolwire_workers.errors import BrokerError
 from toolwire_workers.kafka.records import Fetched
-from toolwire_workers.worker.outbox import SizeLimits
+from toolwire_workers.worker.limits import Limits
 
 LIMIT = 1_048_588
 
@@ -71,7 +71,7 @@ class MemoryCluster:
         self.chance = random.Random(seed)
         self.fencing = fencing
         self.metadata = metadata
-        self.limits = SizeLimits(limit, limit, limit)
+        self.limits = Limits(limit, limit, limit)
         self.logs = defaultdict(Log)
         self.offsets = {}
         self.owners = {}
@@ -119,7 +119,7 @@ class MemoryPartitionClient:
         found = self._cluster.offsets.get(self._partition)
         return found if found is None or self._cluster.metadata else (found[0], "")
 
-    async def read_input(self, offset):
+    async def read_input(self, offset, max_record_bytes=None):
         return await self._read(self._options.input_topic, offset)
 
     async def read_journal(self, offset):

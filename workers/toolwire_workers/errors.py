@@ -16,6 +16,14 @@ class BrokerError(RunError):
     """A broker call failed or timed out, and its outcome is unknown. Starting over may work."""
 
 
+class RecordRefusedError(BrokerError):
+    """A topic will not take a batch of `size` bytes as it is. It may take other records."""
+
+    def __init__(self, topic: str, size: int, cause: str, *, too_large: bool) -> None:
+        super().__init__(f"topic {topic} refused {size:,} bytes of records: {cause}")
+        self.topic, self.size, self.too_large = topic, size, too_large
+
+
 class RefusedError(RunError):
     """The cluster will go on saying no: to our credentials, rights, topics or settings."""
 

@@ -13,6 +13,11 @@ from typing import Any
 
 from prometheus_client import (
     CONTENT_TYPE_PLAIN_0_0_4,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
 )
 
 from toolwire_workers.errors import RunError
@@ -27,6 +32,24 @@ _STANDARD_LOG_FIELDS = {*vars(logging.makeLogRecord({})), "message"}
 
 Probe = Callable[[], str | None]
 """Says what is wrong, or nothing."""
+
+
+class Registry(CollectorRegistry):
+    """A service's metrics, whose names start with `prefix`, and those of its process."""
+
+    def __init__(self, prefix: str) -> None:
+        super().__init__()
+        self._prefix = prefix
+        ProcessCollector(registry=self)
+
+    def counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"{self._prefix}_{name}_total", meaning, labels, registry=self)
+
+    def gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(f"{self._prefix}_{name}", meaning, labels, registry=self)
+
+    def histogram(self, name: str, meaning: str, *labels: str) -> Histogram:
+        return Histogram(f"{self._prefix}_{name}", meaning, labels, registry=self, buckets=SECONDS)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import pytest
 from devtools.traffic import Traffic, payment
 from tests.support.simulation import Owner, World
 from toolwire.settings import Settings
+from toolwire_workers.worker import partition
 
 SEEDS = range(40)
 PARTITIONS = 2
@@ -23,8 +24,8 @@ def arrivals(world, seed, abandon=0.0, spacing=0):
     def arrival(stream, value):
         nonlocal time
         time += chance.randint(0, spacing)
-        key, partition = stream and stream.encode(), int(stream[1:]) % PARTITIONS if stream else 0
-        return partial(world.cluster.produce, value, key, timestamp=time, partition=partition)
+        key, number = stream and stream.encode(), int(stream[1:]) % PARTITIONS if stream else 0
+        return partial(world.cluster.produce, value, key, timestamp=time, partition=number)
 
     for stream, value, ends in Traffic(seed, width=6, streams=16):
         if stream in abandoned:
@@ -115,6 +116,12 @@ SCENARIOS = [
 def test_every_stream_comes_out_once(scenario):
     endings_of_its_kind = sum(scenario(seed) for seed in SEEDS)
     assert endings_of_its_kind >= len(SEEDS)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_and_so_it_does_when_each_ending_has_a_transaction_of_its_own(scenario, monkeypatch):
+    monkeypatch.setattr(partition, "BATCH_BYTES", 1000)
+    assert sum(scenario(seed) for seed in range(6)) >= 6
 
 
 @pytest.mark.parametrize("missing", ["fencing", "metadata"])

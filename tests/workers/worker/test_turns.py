@@ -40,7 +40,7 @@ def test_a_turn_ends_between_two_streams_once_it_is_full_or_long(monkeypatch, li
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_commit_in_the_middle_of_a_fetch_loses_and_repeats_nothing(monkeypatch, seed):
-    monkeypatch.setattr(partition, "BATCH_BYTES", 1)
+    monkeypatch.setattr(partition, "BATCH_BYTES", 1000)  # less than an envelope takes
     world = endings_in_a_row(seed)
     for commits in range(1, 6):
         owner = Owner(world, 0)

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from toolwire_codecs.json.raw import decode_tolerantly, items, members, text_of
 from toolwire_codecs.records import UnreadableError, describe, salvage_stream
 from toolwire_workers.files.records import KafkaOrigin, LogValue, Unreadable
-from toolwire_workers.kafka.records import SHORTENED_HEADER, Header, labels_of
+from toolwire_workers.kafka.records import KEYLESS_HEADER, SHORTENED_HEADER, Header, labels_of
 
 KCAT_REMARK = re.compile(rb"% Reached end of topic [^{]*")  # from its standard error
 
@@ -141,6 +141,9 @@ def _kcat_headers(dump: _Kcat) -> list[Header]:
 
 def labelled_value(value: bytes, line: int, origin: KafkaOrigin) -> LogValue | Unreadable:
     """Name and number the record as a worker would."""
+    if any(name == KEYLESS_HEADER for name, _ in origin.headers):
+        headers = [header for header in origin.headers if header[0] != KEYLESS_HEADER]
+        origin = structs.replace(origin, key=None, headers=headers)
     try:
         stream, seq = labels_of(origin.key, origin.headers)
         if any(name == SHORTENED_HEADER for name, _ in origin.headers):

@@ -49,6 +49,7 @@ class Topic(Struct, frozen=True):
 class TopicConfig(Struct, frozen=True):
     max_message_bytes: int = DEFAULT_MAX_MESSAGE_BYTES
     compacted: bool = False
+    recompresses: bool = False
 
 
 class Cluster:
@@ -123,7 +124,7 @@ class Cluster:
 
     async def topic_config(self, name: str) -> TopicConfig:
         """Kafka's defaults stand in where we have no right to read the config."""
-        keys = ["max.message.bytes", "cleanup.policy"]
+        keys = ["max.message.bytes", "cleanup.policy", "compression.type"]
 
         async def attempt() -> TopicConfig:
             request = DescribeConfigsRequest([(_TOPIC_RESOURCE, name, keys)])
@@ -131,8 +132,12 @@ class Cluster:
             if code == errors.TopicAuthorizationFailedError.errno:
                 return TopicConfig()
             check(code, message)
-            size, policy = map({key: value for key, value, *_ in entries}.get, keys)
-            return TopicConfig(int(size or DEFAULT_MAX_MESSAGE_BYTES), "compact" in (policy or ""))
+            size, policy, codec = map({key: value for key, value, *_ in entries}.get, keys)
+            return TopicConfig(
+                int(size or DEFAULT_MAX_MESSAGE_BYTES),
+                compacted="compact" in (policy or ""),
+                recompresses=codec not in (None, "producer", "uncompressed"),
+            )
 
         return await self.retrying(f"read the config of topic {name}", attempt)
 

@@ -8,8 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 import anyio
+from aiokafka import errors
 from aiokafka.partitioner import murmur2
 
+from toolwire_workers.errors import RecordRefusedError
 from toolwire_workers.kafka.adapters import Producer
 from toolwire_workers.kafka.client import open_client
 from toolwire_workers.kafka.connections import Client
@@ -18,6 +20,14 @@ from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.records import RECORD_OVERHEAD, Outgoing
 
 BATCH_BYTES = 512 << 10
+_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+# aiokafka has no name for INVALID_RECORD, and calls it unknown.
+_INVALID = (
+    errors.CorruptRecordException,
+    errors.InvalidTimestampError,
+    errors.PolicyViolationError,
+    errors.UnknownError,
+)
 
 
 @lru_cache(maxsize=1024)
@@ -79,10 +89,15 @@ async def deliver(producer: Producer, records: Iterable[Outgoing]) -> dict[str, 
     for topic, outgoing in by_topic.items():
         for partition, batch in _batches(producer, outgoing, counts[topic]):
             receipt = await producer.send_batch(batch, topic, partition=partition)
-            sent.append((topic, batch.record_count(), receipt))
+            sent.append((topic, batch.record_count(), batch.size(), receipt))
     offsets: dict[str, range] = {}
-    for topic, count, receipt in sent:
-        first = (await receipt).offset
+    for topic, count, size, receipt in sent:
+        try:
+            first = (await receipt).offset
+        except (*_TOO_LARGE, *_INVALID) as error:
+            too_large = isinstance(error, _TOO_LARGE)
+            cause = "too large" if too_large else f"not valid ({type(error).__name__})"
+            raise RecordRefusedError(topic, size, cause, too_large=too_large) from error
         offsets[topic] = range(offsets[topic].start if topic in offsets else first, first + count)
     return offsets
 

@@ -14,6 +14,7 @@ Header: TypeAlias = tuple[str, bytes | None]
 # Upper bounds on what Kafka's format adds: a batch's header and a record's varints; a header's.
 RECORD_OVERHEAD = 100
 HEADER_OVERHEAD = 10
+_HELD_HEADER_BYTES = 160
 
 MIN_MESSAGE_BYTES = 8192
 KEY_BYTES = 1024
@@ -24,6 +25,8 @@ STREAM_HEADER = "toolwire-stream"
 SEQ_HEADER = "toolwire-seq"
 # Marks a dead letter that was cut to fit, and holds its size before that.
 SHORTENED_HEADER = "toolwire-shortened"
+# Marks a dead letter whose record had no key, and whose topic wants one.
+KEYLESS_HEADER = "toolwire-keyless"
 SOURCE_TOPIC_HEADER = "toolwire-source-topic"
 SOURCE_PARTITION_HEADER = "toolwire-source-partition"
 # On an envelope: when its stream's last input record was written, in Unix ms.
@@ -129,6 +132,14 @@ def labels_of(key: bytes | None, headers: Sequence[Header]) -> tuple[str | None,
 
 def headers_size(headers: Sequence[Header]) -> int:
     return sum(len(name.encode()) + len(value or b"") + HEADER_OVERHEAD for name, value in headers)
+
+
+def held_size(headers: Sequence[Header]) -> int:
+    """What headers take in memory."""
+    size = 0
+    for name, value in headers:
+        size += _HELD_HEADER_BYTES + len(name) + len(value or b"")
+    return size
 
 
 def fitting_headers(headers: Sequence[Header], room: int) -> list[Header]:

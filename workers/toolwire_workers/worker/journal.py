@@ -15,6 +15,8 @@ from toolwire.settings import Settings
 from toolwire_workers.errors import RefusedError
 
 CHECKPOINT_VERSION = 1
+# What a row, or the memory of an ended stream, takes beside the stream's name.
+ROW_BYTES = 200
 
 
 class OpenedRow(Struct, array_like=True, tag="opened"):
@@ -79,6 +81,7 @@ class _Endings(Struct):
     offset: int
     newest: int
     count: int
+    size: int
 
 
 class LiveRows:
@@ -87,7 +90,7 @@ class LiveRows:
     def __init__(self, settings: Settings) -> None:
         self._opened: dict[str, int] = {}
         self._endings: deque[_Endings] = deque()
-        self._ended = 0
+        self._ended = self.remembered_bytes = 0
         self._end = 0
         self._capacity = settings.max_remembered_streams
         self._remember_ms = settings.remember_seconds * 1000
@@ -97,15 +100,17 @@ class LiveRows:
         return len(self._opened)
 
     def add(self, rows: Iterable[Row], written: range) -> None:
-        clocks = []
+        clocks, size = [], 0
         for row in rows:
             self._opened.pop(row.stream, None)
             if isinstance(row, OpenedRow):
                 self._opened[row.stream] = written.start
             else:
                 clocks.append(row.clock)
+                size += ROW_BYTES + len(row.stream)
         if clocks:
-            self._endings.append(_Endings(written.start, max(clocks), len(clocks)))
+            self._endings.append(_Endings(written.start, max(clocks), len(clocks), size))
+            self.remembered_bytes += size
             self._ended += len(clocks)
         self._end = written.stop
 
@@ -116,7 +121,9 @@ class LiveRows:
             endings[0].newest + self._remember_ms < clock
             or self._ended - endings[0].count >= self._capacity
         ):
-            self._ended -= endings.popleft().count
+            forgotten = endings.popleft()
+            self._ended -= forgotten.count
+            self.remembered_bytes -= forgotten.size
         oldest_ended = endings[0].offset if endings else self._end
         return range(min(oldest_ended, next(iter(self._opened.values()), self._end)), self._end)
 

@@ -2,16 +2,8 @@
 
 from typing import Protocol, get_args
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-)
-
 from toolwire.envelopes import Finish
-from toolwire_workers.monitoring import SECONDS
+from toolwire_workers.monitoring import Registry
 from toolwire_workers.worker.options import MAX_TOOL_LABELS
 from toolwire_workers.worker.outbox import Outbox
 from toolwire_workers.worker.tool_labels import ToolLabels
@@ -30,6 +22,7 @@ class PartitionGauges(Protocol):
     def lag(self) -> int: ...
     def open_streams(self) -> int: ...
     def buffered_bytes(self) -> int: ...
+    def remembered_bytes(self) -> int: ...
 
 
 class Metrics:
@@ -37,17 +30,8 @@ class Metrics:
 
     def __init__(self, max_tool_labels: int = MAX_TOOL_LABELS) -> None:
         self._tool_labels = ToolLabels(max_tool_labels)
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"toolwire_{name}_total", meaning, labels, registry=registry)
-
-        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
-            return Gauge(f"toolwire_{name}", meaning, labels, registry=registry)
-
-        def histogram(name: str, meaning: str) -> Histogram:
-            return Histogram(f"toolwire_{name}", meaning, buckets=SECONDS, registry=registry)
+        self.registry = registry = Registry("toolwire")
+        counter, gauge, histogram = registry.counter, registry.gauge, registry.histogram
 
         self.records = counter("records", "Input records committed.")
         self.calls = counter("calls", "Calls published, by verdict.", "status", "code")
@@ -59,7 +43,7 @@ class Metrics:
         )
         self.repairs = counter("repairs", "Diagnostics on published calls.", "code")
         self.streams = counter("streams", "Streams ended.", "finish")
-        self.dead_letters = counter("dead_letters", "Dead letters published.", "code")
+        self.dead_letters = counter("dead_letters", "Dead letters published, or `refused`.", "code")
         self.lost_records = counter("lost_records", "Input offsets that retention deleted unread.")
         self.lost_streams = counter("lost_streams", "Open streams that the journal had lost.")
         self.failures = counter("broker_failures", "Broker calls that failed or timed out.")
@@ -68,7 +52,11 @@ class Metrics:
         self.partitions = gauge("partitions", "Input partitions assigned to this worker.")
         self.lag = gauge("lag_records", "Input offsets not yet committed.", "partition")
         self.open_streams = gauge("open_streams", "Streams open.", "partition")
-        self.buffered_bytes = gauge("buffered_bytes", "Memory held by open streams.", "partition")
+        self.buffered_bytes = gauge(
+            "buffered_bytes", "Memory held by open streams and uncommitted output.", "partition"
+        )
+        self.buffer_limit = gauge("buffer_limit_bytes", "What a partition's open streams may hold.")
+        self.remembered_bytes = gauge("remembered_bytes", "Memory of ended streams.", "partition")
         self.latency = histogram("latency_seconds", "From last record to commit, timeouts aside.")
         self.recovery = histogram("recovery_seconds", "From claiming a partition to reading on.")
 
@@ -78,7 +66,7 @@ class Metrics:
             self.calls.labels("rejected", code)
         for finish in get_args(Finish):
             self.streams.labels(finish)
-        for code in ("unreadable", "late", "unread_call"):
+        for code in ("unreadable", "late", "unread_call", "refused"):
             self.dead_letters.labels(code)
 
     def count(self, outbox: Outbox, now: int) -> None:
@@ -103,7 +91,8 @@ class Metrics:
         self.lag.labels(partition).set_function(source.lag)
         self.open_streams.labels(partition).set_function(source.open_streams)
         self.buffered_bytes.labels(partition).set_function(source.buffered_bytes)
+        self.remembered_bytes.labels(partition).set_function(source.remembered_bytes)
 
     def forget(self, partition: int) -> None:
-        for gauge in (self.lag, self.open_streams, self.buffered_bytes):
+        for gauge in (self.lag, self.open_streams, self.buffered_bytes, self.remembered_bytes):
             gauge.remove(partition)

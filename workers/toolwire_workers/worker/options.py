@@ -34,6 +34,13 @@ class WorkerOptions(ServiceOptions, frozen=True, kw_only=True):
     max_tool_labels: Annotated[
         int, Meta(ge=0, description="pairs of tool and model that metrics name")
     ] = MAX_TOOL_LABELS
+    max_worker_bytes: Annotated[
+        int,
+        Meta(
+            ge=1 << 20,
+            description="memory for open and ended streams, split among the input's partitions",
+        ),
+    ] = 576 * 1024 * 1024
     drain_seconds: Annotated[
         float, Meta(gt=0, description="deadline for the last commits after SIGTERM")
     ] = 20.0

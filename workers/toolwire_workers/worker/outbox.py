@@ -1,16 +1,20 @@
 """What a partition writes: records that are sure to fit their topics, gathered for one commit."""
 
+import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
 
-from msgspec import Struct
+import anyio
+from msgspec import msgpack, structs
 
 from toolwire.envelopes import CallEnvelope
 from toolwire.outputs import DeadLetter, Emitted
 from toolwire_workers.files.envelopes import is_repaired
 from toolwire_workers.kafka.records import (
     KEY_BYTES,
+    KEYLESS_HEADER,
     RECORD_OVERHEAD,
     SHORTENED_HEADER,
     SOURCE_PARTITION_HEADER,
@@ -23,25 +27,29 @@ from toolwire_workers.kafka.records import (
     check_message_limit,
     clip,
     fitting_headers,
+    headers_size,
+    held_size,
     record_size,
 )
-from toolwire_workers.worker.journal import Row, encode_pages
+from toolwire_workers.worker.journal import ROW_BYTES, Row, encode_pages
+from toolwire_workers.worker.limits import SMALLEST_LIMIT, Limits
 from toolwire_workers.worker.options import WorkerOptions
 
 OWN_HEADER_BYTES = 1024
 PASSED_HEADER_BYTES = 4096
 TOOL_NAME_BYTES = 256
 REASON_BYTES = 256
+# Every stream may pass on this much, however much the others do.
+USUAL_PASSED_BYTES = 300
+# What a record takes in memory, beside the sizes of its parts.
+HELD_RECORD_BYTES = 1200
+# More than one partition's transaction, so that a single slow one holds up nobody.
+UNSENT_BYTES = 32 << 20
 
 _VERSION = ("toolwire-version", version("toolwire").encode())
+_decode_headers = msgpack.Decoder(list[Header]).decode
 
-
-class SizeLimits(Struct, frozen=True):
-    """`max.message.bytes` of each topic that is written."""
-
-    output: int
-    dead_letter: int
-    journal: int
+logger = logging.getLogger(__name__)
 
 
 def is_own_header(name: str) -> bool:
@@ -51,13 +59,14 @@ def is_own_header(name: str) -> bool:
 class RecordBuilder:
     """Makes Kafka records of envelopes, dead letters and journal rows."""
 
-    def __init__(self, options: WorkerOptions, partition: int, limits: SizeLimits) -> None:
+    def __init__(self, options: WorkerOptions, partition: int, limits: Limits) -> None:
         for topic, limit in (
             (options.output_topic, limits.output),
             (options.dead_letter_topic, limits.dead_letter),
             (options.journal, limits.journal),
         ):
-            check_message_limit(topic, limit)
+            if limit < SMALLEST_LIMIT:
+                check_message_limit(topic, limit)
         self._options = options
         self._partition = partition
         self._limits = limits
@@ -106,19 +115,26 @@ class RecordBuilder:
             (SOURCE_TIMESTAMP_HEADER, b"%d" % source.timestamp),
             ("toolwire-time", b"%d" % now),
         ]
+        key, value = source.key, source.value
+        if self._limits.letters_need_keys:
+            # On a compacted topic a shared key would drop letters, and no value means "delete".
+            value = value or b""
+            if not key:
+                key = f"{self._options.input_topic}:{self._partition}:{source.offset}".encode()
+                own.append((KEYLESS_HEADER, b""))
         # A dead letter that was published again carries the account of its last failure.
         replaced = {name for name, _ in own}
         kept = [header for header in source.headers if header[0] not in replaced]
         topic = self._options.dead_letter_topic
-        record = Outgoing(topic, source.key, source.value, kept + own, self._partition)
+        record = Outgoing(topic, key, value, kept + own, self._partition)
         limit = self._limits.dead_letter
         if (size := record_size(record)) > limit:
             mark = (SHORTENED_HEADER, (dict(kept).get(SHORTENED_HEADER) or b"%d" % size)[:20])
             kept = [header for header in kept if header[0] != SHORTENED_HEADER]
             record.headers = [*fitting_headers(kept, limit // 4), *own, mark]
-            record.key = source.key and source.key[:KEY_BYTES]
+            record.key = key and key[:KEY_BYTES]
             record.value = None
-            record.value = source.value and source.value[: limit - record_size(record)]
+            record.value = value and value[: limit - record_size(record)]
         return record
 
     def journal_pages(self, rows: list[Row]) -> list[Outgoing]:
@@ -129,12 +145,62 @@ class RecordBuilder:
         ]
 
 
+class PassedHeaders:
+    """The headers that open streams' envelopes will inherit, within `room` bytes."""
+
+    def __init__(self, room: int) -> None:
+        self.size = 0
+        self._room = room
+        self._packed: dict[str, bytes] = {}
+        self._warned = False
+
+    def keep(self, stream: str, headers: list[Header]) -> None:
+        if self.size > self._room and headers_size(headers) > USUAL_PASSED_BYTES:
+            headers = fitting_headers(headers, USUAL_PASSED_BYTES)
+            if not self._warned:
+                logger.warning("open streams have too many bytes of headers; some are left out")
+            self._warned = True
+        if headers:
+            self._packed[stream] = packed = msgpack.encode(headers)
+            self.size += len(packed)
+
+    def of(self, stream: str) -> Sequence[Header]:
+        packed = self._packed.get(stream)
+        return _decode_headers(packed) if packed else ()
+
+    def drop(self, stream: str) -> None:
+        self.size -= len(self._packed.pop(stream, b""))
+
+
+class Unsent:
+    """The transactions that a worker has under way. While they are large, no turn begins."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._turn = anyio.Lock(fast_acquire=True)
+
+    @contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        self.size += size
+        try:
+            yield
+        finally:
+            self.size -= size
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        async with self._turn:
+            while self.size >= UNSENT_BYTES:  # noqa: ASYNC110
+                await anyio.sleep(0.005)
+            yield
+
+
 class Outbox:
     """All that a partition has decided since its last commit. It goes out in one transaction."""
 
     def __init__(self) -> None:
         self.records: list[Outgoing] = []
-        self.size = 0
+        self.size = 0  # in memory
         self.rows: dict[str, Row] = {}
 
         # For metrics and logs, which count a thing only once it is committed.
@@ -145,14 +211,16 @@ class Outbox:
         self.ended_at: list[int] = []
         self.dead_letters: Counter[str] = Counter()
         self.first_dead_letter: DeadLetter | None = None
+        self.refused_offsets: list[int] = []
 
-    def add_envelope(self, emitted: Emitted, record: Outgoing, clock: int) -> None:
+    def add_envelope(self, emitted: Emitted, record: Outgoing, passed: int, clock: int) -> None:
         self.records.append(record)
-        self.size += len(emitted.encoded)
+        self.size += HELD_RECORD_BYTES + len(emitted.encoded) + len(record.key or b"") + passed
         envelope = emitted.envelope
         if isinstance(envelope, CallEnvelope):
             code = envelope.error.code if envelope.error else ""
-            self.calls[envelope.call.name, envelope.model or "", code, is_repaired(envelope)] += 1
+            tool, model = envelope.call.name[:TOOL_NAME_BYTES], envelope.model or ""
+            self.calls[tool, model[:TOOL_NAME_BYTES], code, is_repaired(envelope)] += 1
             for diagnostic in envelope.diagnostics:
                 self.repairs[diagnostic.code] += 1
         else:
@@ -160,13 +228,21 @@ class Outbox:
             if envelope.finish != "timeout":
                 self.ended_at.append(clock)
 
-    def add_dead_letter(self, letter: DeadLetter, record: Outgoing) -> None:
-        self.records.append(record)
-        self.size += len(record.value or b"")
-        self.dead_letters[letter.code] += 1
-        self.first_dead_letter = self.first_dead_letter or letter
+    def add_dead_letter(self, letter: DeadLetter, record: Outgoing | None) -> None:
+        """With no `record`, the topic takes none, and the letter is only counted and logged."""
+        if record is None:
+            self.size += HELD_RECORD_BYTES
+            self.refused_offsets.append(letter.offset)
+        else:
+            self.records.append(record)
+            self.size += (
+                len(record.key or b"") + len(record.value or b"") + held_size(record.headers)
+            )
+        self.dead_letters["refused" if record is None else letter.code] += 1
+        self.first_dead_letter = self.first_dead_letter or structs.replace(letter, source=None)
 
     def add_row(self, row: Row) -> None:
         """Only a stream's last row matters, so a short stream costs the journal one."""
         self.rows.pop(row.stream, None)
         self.rows[row.stream] = row
+        self.size += ROW_BYTES + len(row.stream)

@@ -4,6 +4,9 @@ A stream's envelopes, the row that says it has ended, and the offset commit toge
 comes next can rebuild the open streams from the input alone, and never makes a committed decision
 again, whether a record, a timeout or a limit caused it.
 
+One record's time can end thousands of streams. Those endings come before the record, so they may
+commit in several transactions, and the record's offset goes with the last.
+
 A `Partition` lives as long as its client. After any error, drop both and recover anew.
 It awaits nothing but the client and `compute`, so the simulation can drive it one step at a time.
 """
@@ -16,11 +19,12 @@ from typing import Protocol
 
 from msgspec import Struct, structs
 
+from toolwire.engine import NO_TIME
 from toolwire.outputs import DeadLetter, Emitted, Ended, Opened
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.errors import BrokerError, RefusedError
-from toolwire_workers.kafka.records import Fetched, Header, Outgoing
-from toolwire_workers.worker.intake import feed_records
+from toolwire_workers.kafka.records import Fetched, KafkaRecord, Outgoing, held_size
+from toolwire_workers.worker.intake import end_due, feed_records
 from toolwire_workers.worker.journal import (
     Checkpoint,
     EndedRow,
@@ -31,8 +35,9 @@ from toolwire_workers.worker.journal import (
     decode_page,
     encode_checkpoint,
 )
+from toolwire_workers.worker.limits import Limits, share_memory
 from toolwire_workers.worker.options import WorkerOptions
-from toolwire_workers.worker.outbox import Outbox, RecordBuilder, SizeLimits
+from toolwire_workers.worker.outbox import Outbox, PassedHeaders, RecordBuilder, Unsent
 
 # Under a backlog, output waits this long for more, or until there is this much of it.
 BATCH_MS = 100
@@ -41,6 +46,8 @@ BATCH_BYTES = 4 << 20
 PROGRESS_MS = 500
 # A partition gives way to the others once it has judged for this long.
 TURN_MS = 50
+# When the dead-letter topic takes nothing, it is tried again after this long.
+REFUSED_MS = 60_000
 
 RETENTION = "the input topic's retention deleted records before they were read"
 
@@ -56,12 +63,12 @@ class PartitionClient(Protocol):
     """
 
     @property
-    def limits(self) -> SizeLimits: ...
+    def limits(self) -> Limits: ...
 
     async def committed(self) -> tuple[int, str] | None:
         """The group's offset and its metadata."""
 
-    async def read_input(self, offset: int) -> Fetched: ...
+    async def read_input(self, offset: int, max_record_bytes: int = ...) -> Fetched: ...
 
     async def read_journal(self, offset: int) -> Fetched: ...
 
@@ -96,20 +103,23 @@ class Partition:
         setup: Setup,
         wall_clock: Callable[[], int],
         compute: Callable[[Callable[[], None]], Awaitable[None]] = _at_once,
+        unsent: Unsent | None = None,
     ) -> None:
         self._client = client
         self._number = number
         self._journal_topic = options.journal
         self._wall_clock = wall_clock
         self._compute = compute
+        self._unsent = unsent or Unsent()
         self._builder = RecordBuilder(options, number, client.limits)
         fitting = min(setup.settings.max_envelope_bytes, self._builder.max_envelope_bytes)
         settings = structs.replace(setup.settings, max_envelope_bytes=fitting)
+        settings = share_memory(settings, options, client.limits.input_partitions)
         self._setup = dataclasses.replace(setup, settings=settings)
         self._live_rows = LiveRows(settings)
-        self._passed: dict[str, list[Header]] = {}
+        self._passed = PassedHeaders(settings.max_buffered_bytes // 16)
         self._idle_since: int | None = None
-        self._committed_at = 0
+        self._committed_at = self._letters_from = 0
         self._unfed: Fetched | None = None
 
         self.engine = self._setup.new_engine()
@@ -120,33 +130,48 @@ class Partition:
         self.end = 0
 
     async def recover(self) -> None:
-        found = await self._client.committed()
-        if found is None:
-            return
-        self.position = self.committed = found[0]
-        if checkpoint := decode_checkpoint(*found):
+        if found := await self._client.committed():
+            self.position = self.committed = found[0]
+        if found and (checkpoint := decode_checkpoint(*found)):
             streams = await self._read_journal(checkpoint)
             self.engine.restore(checkpoint.clock, streams.opened, streams.ended.items())
+            streams.ended.clear()
             await self._rebuild(checkpoint, streams)
             self.engine.resume()
             self._collect()
+        if self._client.limits.letters_are_refused:
+            self._letters_from = self._wall_clock() + REFUSED_MS
 
     async def step(self) -> Outbox | None:
         """Take one turn at the input, and commit if that is due. Gives what was committed."""
-        fetched = self._unfed or await self._client.read_input(self.position)
+        fetched = self._unfed or await self._read_input(self.position)
         if fetched.start > self.position and self.committed is not None:
             self._lose(fetched.start)
-        await self._compute(partial(self._take_turn, fetched))
+        if fetched.records or self._idle_time(fetched) >= self.engine.due_at:
+            await self._compute(partial(self._take_turn, fetched))
+        else:
+            self.position, self.end, self._unfed = fetched.next, fetched.end, None
         return await self.commit() if self._commit_is_due() else None
 
     @property
     def has_uncommitted(self) -> bool:
-        return bool(self.outbox.records) or self.position != self.committed
+        return bool(self.outbox.size) or self.position != self.committed
+
+    @property
+    def buffered_bytes(self) -> int:
+        """Open streams and uncommitted output. It looks at every stream."""
+        return self.engine.buffered_bytes + self._passed.size + self.outbox.size
+
+    @property
+    def remembered_bytes(self) -> int:
+        return self._live_rows.remembered_bytes
 
     async def commit(self) -> Outbox:
         outbox = self.outbox
         rows = list(outbox.rows.values())
-        written = await self._client.send(outbox.records + self._builder.journal_pages(rows))
+        with self._unsent.holding(outbox.size):
+            written = await self._client.send(outbox.records + self._builder.journal_pages(rows))
+            outbox.records.clear()
         if written:
             self._live_rows.add(rows, written)
         span = self._live_rows.span(self.engine.clock)
@@ -162,39 +187,54 @@ class Partition:
         self.outbox = Outbox()
         self.committed = self.position
         self._committed_at = self._wall_clock()
+        if outbox.refused_offsets:
+            where = {"partition": self._number, "offsets": outbox.refused_offsets}
+            logger.error("the dead-letter topic refuses the letters of these records", extra=where)
         return outbox
 
-    def _take_turn(self, fetched: Fetched) -> None:
-        """Feed records until the time is up or the outbox is full. The rest wait in `_unfed`."""
+    async def _read_input(self, offset: int) -> Fetched:
+        return await self._client.read_input(offset)
+
+    def _begin_turn(self) -> Callable[[], bool]:
+        """What says whether the time is up or the outbox is full."""
         began = self._wall_clock()
 
         def is_over() -> bool:
             self._collect()
-            return self.outbox.size >= BATCH_BYTES or self._wall_clock() - began >= TURN_MS
+            return self.outbox.size >= BATCH_BYTES or abs(self._wall_clock() - began) >= TURN_MS
 
-        records = iter(fetched.records)
-        feed_records(self.engine, self._setup.picker, records, began, is_over)
-        rest = list(records)
+        return is_over
+
+    def _take_turn(self, fetched: Fetched) -> None:
+        """Feed records, or end the streams that are due. What is left waits in `_unfed`."""
+        is_over, rest = self._begin_turn(), fetched.records
+        if rest:
+            self._idle_since = None
+            fed = feed_records(self.engine, self._setup.picker, rest, self._wall_clock(), is_over)
+            self.outbox.consumed += fed
+            is_done = not (rest := rest[fed:])
+        else:
+            is_done = end_due(self.engine, self._idle_time(fetched), is_over)
         self.position, self.end = rest[0].offset if rest else fetched.next, fetched.end
-        self._unfed = structs.replace(fetched, records=rest, start=self.position) if rest else None
-        self.outbox.consumed += len(fetched.records) - len(rest)
-        self._expire(fetched)
+        left = structs.replace(fetched, records=rest, start=self.position)
+        self._unfed = None if is_done else left
         self._collect()
 
     def _commit_is_due(self) -> bool:
         waited = abs(self._wall_clock() - self._committed_at)
+        if self.outbox.size >= BATCH_BYTES:
+            return True
         if not self.outbox.records:
             return self.has_uncommitted and waited >= PROGRESS_MS
-        return self.position >= self.end or waited >= BATCH_MS or self.outbox.size >= BATCH_BYTES
+        return (self.position >= self.end and not self._unfed) or waited >= BATCH_MS
 
-    def _expire(self, fetched: Fetched) -> None:
-        """Count only idle time that the broker has confirmed: not a backlog, outage or freeze."""
-        if fetched.records:
-            self._idle_since = None
-        elif fetched.next >= fetched.end:
-            if self._idle_since is None:
-                self._idle_since = fetched.asked_at
-            self.engine.expire(self.engine.clock + fetched.asked_at - self._idle_since)
+    def _idle_time(self, fetched: Fetched) -> int:
+        """The clock, plus idle time that the broker has confirmed: no backlog, outage or freeze."""
+        if fetched.next < fetched.end:
+            return NO_TIME
+        if self._idle_since is None:
+            self._idle_since = fetched.asked_at
+        return self.engine.clock + fetched.asked_at - self._idle_since
 
     def _collect(self) -> None:
         if not self.engine.outputs:
@@ -202,18 +242,20 @@ class Partition:
         outbox, builder, now = self.outbox, self._builder, self._wall_clock()
         for output in self.engine.take():
             if isinstance(output, Emitted):
-                passed = self._passed.get(output.envelope.stream, ())
+                passed = self._passed.of(output.envelope.stream)
                 record = builder.envelope(output, passed, now)
-                outbox.add_envelope(output, record, self.engine.clock)
+                passed_bytes = held_size(passed) if passed else 0
+                outbox.add_envelope(output, record, passed_bytes, self.engine.clock)
             elif isinstance(output, Opened):
                 outbox.add_row(OpenedRow(output.stream, output.offset, output.clock))
                 if headers := output.source.headers:
-                    self._passed[output.stream] = builder.passed_headers(headers)
+                    self._passed.keep(output.stream, builder.passed_headers(headers))
             elif isinstance(output, DeadLetter):
-                outbox.add_dead_letter(output, builder.dead_letter(output, now))
+                letter = builder.dead_letter(output, now) if now >= self._letters_from else None
+                outbox.add_dead_letter(output, letter)
             elif isinstance(output, Ended):
                 outbox.add_row(EndedRow(output.stream, output.clock))
-                self._passed.pop(output.stream, None)
+                self._passed.drop(output.stream)
 
     def _lose(self, first_kept: int) -> None:
         self.engine.lose(RETENTION)
@@ -249,7 +291,7 @@ class Partition:
         openers = {offset: stream for stream, (offset, _) in streams.opened.items()}
         first = offset = min(openers, default=checkpoint.offset)
         while offset < checkpoint.offset:
-            fetched = await self._client.read_input(offset)
+            fetched = await self._read_input(offset)
             if fetched.end < checkpoint.offset:
                 raise BrokerError(
                     f"partition {self._number} ends before its committed offset; "
@@ -258,11 +300,15 @@ class Partition:
             if first < offset < fetched.start:
                 self.engine.lose(RETENTION)
             records = [record for record in fetched.records if record.offset < checkpoint.offset]
-            for record in records:
-                if stream := openers.get(record.offset):
-                    self._passed[stream] = self._builder.passed_headers(record.headers)
-            picker = self._setup.picker
-            await self._compute(
-                partial(feed_records, self.engine, picker, records, checkpoint.clock)
-            )
+            while records:
+                await self._compute(partial(self._feed_again, records, openers, checkpoint.clock))
             offset = fetched.next
+
+    def _feed_again(self, records: list[KafkaRecord], openers: dict[int, str], clock: int) -> None:
+        """One turn of a recovery. It removes the records that it has fed."""
+        for record in records:
+            if stream := openers.pop(record.offset, None):
+                self._passed.keep(stream, self._builder.passed_headers(record.headers))
+        del records[
+            : feed_records(self.engine, self._setup.picker, records, clock, self._begin_turn())
+        ]

@@ -10,12 +10,13 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from toolwire_workers.engine_options import Setup
-from toolwire_workers.errors import BrokerError
+from toolwire_workers.errors import BrokerError, RecordRefusedError
 from toolwire_workers.kafka.client import EARLIEST, LATEST, READ_UNCOMMITTED, Cluster
 from toolwire_workers.outage import Outage
+from toolwire_workers.worker.limits import Refusals
 from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
-from toolwire_workers.worker.outbox import Outbox
+from toolwire_workers.worker.outbox import Outbox, Unsent
 from toolwire_workers.worker.partition import Losses, Partition
 from toolwire_workers.worker.topics import claim_partition
 
@@ -58,6 +59,7 @@ class TurnScheduler:
         self._thread = ThreadPoolExecutor(1, "engine")
         self._last: Future[None] | None = None
         self._in_thread_until = 0.0
+        self.unsent = Unsent()
 
     def stay_in_thread(self, seconds: float = AT_FIRST_SECONDS) -> None:
         self._in_thread_until = max(self._in_thread_until, time.monotonic() + seconds)
@@ -99,6 +101,7 @@ class Runner:
         self._scheduler = scheduler
         self._group_is_settled = group_is_settled
         self._outage = Outage(options.outage_seconds, metrics, {"partition": number})
+        self._refusals = Refusals(options)
         self._scope = anyio.CancelScope()
         self._stopping = False
         self._partition: Partition | None = None
@@ -117,9 +120,12 @@ class Runner:
     def buffered_bytes(self) -> int:
         """A running engine cannot be looked into, so then this is the last measure."""
         if not self.computing:
-            self._buffered_bytes = self._partition.engine.buffered_bytes if self._partition else 0
+            self._buffered_bytes = self._partition.buffered_bytes if self._partition else 0
             self._measured_at = time.monotonic()
         return self._buffered_bytes
+
+    def remembered_bytes(self) -> int:
+        return self._partition.remembered_bytes if self._partition else 0
 
     def pending_outputs(self) -> int:
         return len(self._partition.engine.outputs) if self._partition else 0
@@ -156,9 +162,15 @@ class Runner:
     async def _own(self) -> None:
         started = time.monotonic()
         cluster = self._cluster.with_timeout(self._timeout)
-        async with claim_partition(cluster, self._options, self._number) as client:
+        async with claim_partition(cluster, self._options, self._number, self._refusals) as client:
             self._partition = partition = Partition(
-                client, self._number, self._options, self._setup, wall_clock, self._compute
+                client,
+                self._number,
+                self._options,
+                self._setup,
+                wall_clock,
+                self._compute,
+                self._scheduler.unsent,
             )
             await partition.recover()
             self._report_recovery(partition, time.monotonic() - started)
@@ -181,13 +193,16 @@ class Runner:
             self.buffered_bytes()
         partition = self._partition
         backlog = partition is not None and partition.position < partition.end
-        self.computing = True
-        await self._scheduler.run(job, backlog)
-        self.computing = False
+        async with self._scheduler.unsent.turn():
+            self.computing = True
+            await self._scheduler.run(job, backlog)
+            self.computing = False
 
     async def _back_off(self, error: BrokerError) -> None:
         unsent = self._partition.outbox.size if self._partition else 0
         self._partition = None
+        if isinstance(error, RecordRefusedError):
+            self._refusals.note(error)
         timeout = self._cluster.timeout * (1 + unsent // BYTES_PER_TIMEOUT)
         self._timeout = min(timeout, LONGEST_TIMEOUT)
         # We may have been fenced by the rightful owner. The pause outlasts a heartbeat, so the

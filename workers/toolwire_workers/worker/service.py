@@ -17,6 +17,7 @@ from toolwire_workers.kafka.group import Membership
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.monitoring import STUCK_TIMEOUTS, serve_probes
 from toolwire_workers.outage import Outage
+from toolwire_workers.worker.limits import share_memory
 from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
 from toolwire_workers.worker.outbox import RecordBuilder, is_own_header
@@ -133,9 +134,20 @@ class Worker:
             if fitting < self._setup.settings.max_envelope_bytes:
                 facts = {"max_envelope_bytes": fitting}
                 logger.warning("the output topic's max.message.bytes limits envelopes", extra=facts)
+            self._report_share(limits.input_partitions)
             self._spawn(self._attend_group)
             self._spawn(self._watch_cluster)
             await anyio.sleep_forever()
+
+    def _report_share(self, partitions: int) -> None:
+        shared = share_memory(self._setup.settings, self._options, partitions)
+        self._metrics.buffer_limit.set(shared.max_buffered_bytes)
+        if shared != self._setup.settings:
+            facts = {
+                "max_buffered_bytes": shared.max_buffered_bytes,
+                "max_remembered_streams": shared.max_remembered_streams,
+            }
+            logger.warning("max_worker_bytes limits each partition", extra=facts)
 
     async def _attend_group(self) -> None:
         while True:

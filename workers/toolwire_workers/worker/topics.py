@@ -11,10 +11,10 @@ from toolwire_workers.kafka.client import LATEST, READ_UNCOMMITTED, Cluster, Top
 from toolwire_workers.kafka.failures import broker_call
 from toolwire_workers.kafka.fetcher import Fetcher
 from toolwire_workers.kafka.producer import deliver, open_producer
-from toolwire_workers.kafka.records import Outgoing
+from toolwire_workers.kafka.records import Outgoing, check_message_limit
 from toolwire_workers.kafka.topics import ensure_topic
+from toolwire_workers.worker.limits import Limits, Refusals, before_recompression
 from toolwire_workers.worker.options import WorkerOptions
-from toolwire_workers.worker.outbox import SizeLimits
 
 INPUT_CONFIG = {"message.timestamp.type": "LogAppendTime"}
 JOURNAL_CONFIG = {"cleanup.policy": "delete", "retention.ms": str(14 * 24 * 3600 * 1000)}
@@ -45,6 +45,8 @@ async def prepare_topics(cluster: Cluster, options: WorkerOptions) -> None:
             )
     if (await cluster.topic_config(options.output_topic)).compacted:
         logger.warning("the output topic is compacted: of a stream, only its end will be kept")
+    if (await cluster.topic_config(options.dead_letter_topic)).compacted:
+        logger.warning("the dead-letter topic is compacted: of a key, only the last will be kept")
 
 
 async def prepare_journal(cluster: Cluster, options: WorkerOptions, partitions: int) -> None:
@@ -61,9 +63,17 @@ async def prepare_journal(cluster: Cluster, options: WorkerOptions, partitions: 
     await cluster.await_topic(options.journal, partitions)
 
 
-async def read_limits(cluster: Cluster, options: WorkerOptions) -> SizeLimits:
+async def read_limits(cluster: Cluster, options: WorkerOptions) -> Limits:
     names = (options.output_topic, options.dead_letter_topic, options.journal)
-    return SizeLimits(*[(await cluster.topic_config(name)).max_message_bytes for name in names])
+    configs = {name: await cluster.topic_config(name) for name in names}
+    sizes = []
+    for name, config in configs.items():
+        check_message_limit(name, size := config.max_message_bytes)
+        sizes.append(before_recompression(size) if config.recompresses else size)
+    output, dead_letter, journal = sizes
+    partitions = (await cluster.await_topic(options.input_topic)).partitions
+    compacted = configs[options.dead_letter_topic].compacted
+    return Limits(output, dead_letter, journal, partitions, letters_need_keys=compacted)
 
 
 class KafkaPartitionClient:
@@ -75,7 +85,7 @@ class KafkaPartitionClient:
         producer: AIOKafkaProducer,
         options: WorkerOptions,
         partition: int,
-        limits: SizeLimits,
+        limits: Limits,
     ) -> None:
         self._cluster = cluster
         self._producer = producer
@@ -117,11 +127,12 @@ class KafkaPartitionClient:
 
 @asynccontextmanager
 async def claim_partition(
-    cluster: Cluster, options: WorkerOptions, partition: int
+    cluster: Cluster, options: WorkerOptions, partition: int, refusals: Refusals | None = None
 ) -> AsyncIterator[KafkaPartitionClient]:
     """Each partition has its own producer, on the connections that all of them share."""
     await prepare_journal(cluster, options, partition + 1)
     limits = await read_limits(cluster, options)
+    limits = refusals.apply(limits) if refusals else limits
     smallest = min(limits.output, limits.dead_letter, limits.journal)
     # The last claim may have failed at a broker that leads no more.
     await cluster.client.force_metadata_update()
