@@ -11,6 +11,7 @@ import pytest
 
 from devtools.broker import free_port
 from tests.support.gateways import running_worker
+from tests.support.offline import OFFLINE, python_path
 from tests.support.providers import Provider
 
 HERE = Path(__file__).parent
@@ -44,10 +45,9 @@ def proxy(upstream, kafka, lenient, tmp_path_factory):
     """A client of the proxy."""
     assert PROXY.exists(), "run `make test-litellm`"
     folder, port = tmp_path_factory.mktemp("proxy"), free_port()
-    inherited = ("PATH", "AWS_EC2_", "LITELLM_LOCAL_", "LITELLM_TELEMETRY_DISABLED")
-    env = {name: value for name, value in os.environ.items() if name.startswith(inherited)}
+    env = OFFLINE | {"PATH": os.environ["PATH"]}
     env |= upstream.environment | {"TEST_KAFKA": kafka, "TEST_TOPIC": lenient.input}
-    env["PYTHONPATH"] = os.pathsep.join(str(ROOT / p) for p in ("codecs", "pipeline", "workers"))
+    env["PYTHONPATH"] = python_path(ROOT / "codecs", ROOT / "pipeline", ROOT / "workers")
     command = [PROXY, "--config", HERE / "config.yaml", "--host", "127.0.0.1", "--port", str(port)]
     log = folder / "proxy.log"
     with (

@@ -1,7 +1,6 @@
 """TLS, SASL and ACLs, against a real broker that demands them."""
 
 import asyncio
-import os
 import re
 import time
 from datetime import datetime
@@ -14,6 +13,7 @@ from devtools.traffic import payment
 from tests.support import ROOT
 from tests.support.kafka import broker_or_skip
 from tests.support.kafka_flows import eventually, on_topic, produce, toolwire, verdicts
+from tests.support.offline import python_path
 from tests.support.provider_replies import Reply, anthropic_events
 from tests.support.secured_kafka import (
     KEY_PASSWORD,
@@ -49,8 +49,7 @@ def broker(folder):
 
 def variables(folder, **settings):
     settings = {"tls_ca_file": "ca.pem", **settings}
-    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    return {"PYTHONPATH": path} | {
+    return {"PYTHONPATH": python_path(ROOT)} | {
         f"TOOLWIRE_{name.upper()}": str(folder / value) if name.endswith("_file") else value
         for name, value in settings.items()
         if value is not None
