@@ -9,7 +9,10 @@ const [brokers, topic, stream, toolsFile] = process.argv.slice(2);
 const tools = toolsFile && JSON.parse(readFileSync(toolsFile, "utf8"));
 
 const kafka = new kafkajs.Kafka({ brokers: brokers.split(","), logLevel: kafkajs.logLevel.NOTHING });
-const producer = kafka.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
+const producer = kafka.producer({
+  createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
+  idempotent: true,
+});
 await producer.connect();
 const publisher = new Publisher(producer, topic);
 
