@@ -15,7 +15,8 @@ from devtools.envelopes import response
 from tests.support.command_line import toolwire
 from toolwire import CallEnvelope
 from toolwire_workers import RunError
-from toolwire_workers.executor.store import Change, NewRow, Store
+from toolwire_workers.executor.database import Database
+from toolwire_workers.executor.store import PAGE, Change, NewRow, Store
 
 pytestmark = pytest.mark.xdist_group("executor")
 
@@ -237,3 +238,17 @@ async def test_a_live_claim_is_not_taken_as_the_store_comes_back(loop, bank, pos
 async def test_bad_settings_stop_it_at_the_start(loop, bank, settings, complaint):
     with pytest.raises(ValueError, match=complaint):
         await loop.executor(functions=bank.tools, **settings).run()
+
+
+async def test_an_executor_prunes_old_claims_and_keeps_those_it_may_need(loop, bank):
+    # A stream that is sent again at the last moment may then wait for `max_call_age_seconds`.
+    settings = {"remember_calls_seconds": 1000, "max_call_age_seconds": 500}
+    ages = {"needed": 1200, "young": 0} | {f"old{number}": 1600 for number in range(PAGE + 1)}
+    with closing(Store(loop.store)) as store, closing(Database(loop.store, create=False)) as sql:
+        store.add([NewRow(name, "done", "a", 0, time.time(), 60) for name in ages])
+        for name, age in ages.items():
+            sql.run("UPDATE toolwire_calls SET kept_since = {now} - ? WHERE id = ?", [age, name])
+        # The second page must not wait for the next round, a minute later.
+        async with loop.running(functions=bank.tools, **settings), asyncio.timeout(30):
+            await loop.until(lambda: not sql.run("SELECT 1 FROM toolwire_calls WHERE id LIKE 'o%'"))
+        assert sql.run("SELECT id FROM toolwire_calls ORDER BY id") == [("needed",), ("young",)]
