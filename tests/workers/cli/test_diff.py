@@ -105,3 +105,11 @@ def test_bad_input_is_never_called_the_same(diff):
         outcome = toolwire("diff", *arguments)
         assert (outcome.status, outcome.out, complaint in outcome.err) == (1, "", True)
     assert toolwire("diff", "-", "-").status == 2
+
+
+def test_an_executors_results_are_passed_over(diff):
+    run = run_of(("f", "{}"))
+    place = {"id": "i", "stream": "s", "choice": 0, "index": 0}
+    result = {"v": 1, "kind": "result", **place, "tool": "f", "outcome": "ok", "providers": {}}
+    outcome = diff(run, run + json.dumps(result))
+    assert (outcome.status, outcome.out) == (0, "")

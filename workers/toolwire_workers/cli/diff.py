@@ -27,13 +27,6 @@ _LONGEST_TEXT = 300
 _SUMMARY = ("status", "arguments", "error")
 
 
-class _Head(msgspec.Struct):
-    kind: Literal["call", "end", "progress"]
-    stream: str
-    choice: int = 0
-    index: int = 0
-
-
 class Run:
     """Yields each call's place and bytes. What cannot be read is reported, and is `damaged`."""
 
@@ -50,7 +43,7 @@ class Run:
             if not isinstance(record, LogValue):
                 continue
             try:
-                decode_envelope(record.value, numbers="float")
+                envelope = decode_envelope(record.value, numbers="float")
             except ValueError as error:
                 strays += 1
                 if not envelopes and strays > _MAX_STRAYS:
@@ -58,9 +51,8 @@ class Run:
                 self._complain(record.line, str(error))
                 continue
             envelopes += 1
-            head = msgspec.json.decode(record.value, type=_Head)
-            if head.kind == "call":
-                key = (head.stream, head.choice, head.index)
+            if isinstance(envelope, CallEnvelope):
+                key = (envelope.stream, envelope.choice, envelope.index)
                 times[key] += 1
                 yield (*key, times[key]), record.value
         if self.damaged and not envelopes:
