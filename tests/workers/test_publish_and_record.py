@@ -158,3 +158,15 @@ async def test_a_range_of_time_or_one_stream(kafka, flags, offsets):
     result = toolwire("record", *on_topic(kafka, topic), *flags)
     assert result.returncode == 0
     assert [json.loads(line)["offset"] for line in result.stdout.splitlines()] == offsets
+
+
+async def test_envelopes_are_not_published_as_events(kafka, topics, tmp_path):
+    envelopes, events = tmp_path / "envelopes.jsonl", tmp_path / "events.jsonl"
+    envelopes.write_bytes(toolwire("replay", LOG).stdout)
+    events.write_text("\n".join(unnumbered("s")))
+    result = toolwire("publish", envelopes, events, *on_topic(kafka, topics.input))
+    complaint, _ = result.stderr.decode().splitlines()
+    assert result.returncode == 1
+    assert complaint.startswith(f"{envelopes}: this file holds envelopes")
+    records = await read_committed(kafka, topics.input)
+    assert [record.value.decode() for record in records] == unnumbered("s")

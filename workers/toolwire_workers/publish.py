@@ -12,10 +12,11 @@ from msgspec import Struct
 from toolwire_codecs.records import Record
 from toolwire_workers.errors import RefusedError, RunError
 from toolwire_workers.files.capturing import LogCapture, Named
+from toolwire_workers.files.envelopes import NOT_EVENTS, mark_envelopes
 from toolwire_workers.files.logs import LogReader
 from toolwire_workers.files.opening import read_chunks
 from toolwire_workers.files.pick import Picker
-from toolwire_workers.files.records import KafkaOrigin, Problem, Unreadable
+from toolwire_workers.files.records import KafkaOrigin, Problem, Published, Unreadable
 from toolwire_workers.kafka.client import connect_patiently
 from toolwire_workers.kafka.failures import broker_call
 from toolwire_workers.kafka.options import KafkaOptions
@@ -68,15 +69,21 @@ class Upload:
     ) -> None:
         self._reader = LogReader()
         self._capture = LogCapture(picker, prefix)
-        self._router = Router(destination, picking=picker is not None)
+        self._picking = picker is not None
+        self._router = Router(destination, picking=self._picking)
         self._write, self._report = write, report
         self._waiting: list[Outgoing] = []
         self.published = self.problems = 0
 
     def send(self, path: str, chunks: Iterable[bytes]) -> None:
-        for item in self._capture.file(self._reader.parse(self._flushing(chunks))):
+        items = self._reader.parse(self._flushing(chunks))
+        told = False
+        for item in self._capture.file(items if self._picking else mark_envelopes(items)):
             if isinstance(item, Named | Unreadable):
                 self._take(path, self._router.route(item))
+            elif isinstance(item, Published) and not told:
+                told = True
+                self._take(path, [Unreadable(0, NOT_EVENTS)])
         self._flush()
 
     def _flushing(self, chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from toolwire.outputs import DeadLetter, Emitted
 from toolwire_codecs.records import UnreadableError
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.files.capturing import LogCapture, Named, partition_of
-from toolwire_workers.files.envelopes import mark_envelopes
+from toolwire_workers.files.envelopes import NOT_EVENTS, mark_envelopes
 from toolwire_workers.files.logs import LogReader
 from toolwire_workers.files.records import (
     MAX_RECORD_BYTES,
@@ -23,11 +23,6 @@ from toolwire_workers.files.records import (
 )
 
 Result: TypeAlias = Emitted | ProgressEnvelope | Problem
-
-_ENVELOPES = (
-    "this file holds envelopes, which are toolwire's output and not provider events; "
-    "count them with toolwire stats, or compare them with toolwire diff"
-)
 
 
 def replay_files(
@@ -80,7 +75,7 @@ class Replay:
                         yield [Problem(path, item.line, str(cause))]
                 elif not told:
                     told = True
-                    yield [Problem(path, 0, _ENVELOPES)]
+                    yield [Problem(path, 0, NOT_EVENTS)]
                 continue
             if isinstance(item, Notice):
                 yield [Problem(path, item.line, item.text, is_error=False)]

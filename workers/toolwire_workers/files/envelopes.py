@@ -11,6 +11,11 @@ from toolwire_codecs.json.raw import decode_tolerantly
 from toolwire_codecs.records import UnreadableError, describe
 from toolwire_workers.files.records import LogItem, LogValue, Published
 
+NOT_EVENTS = (
+    "this file holds envelopes, which are toolwire's output and not provider events; "
+    "count them with toolwire stats, or compare them with toolwire diff"
+)
+
 
 class _Head(Struct, gc=False):
     v: object
