@@ -6,6 +6,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.producer.sender import Sender
 
+from toolwire_workers.kafka.batches import BoundedFetches
 from toolwire_workers.kafka.connections import Client, cancel_all, dismiss
 from toolwire_workers.kafka.failures import wait_out_throttle
 from toolwire_workers.kafka.options import KafkaOptions
@@ -97,6 +98,10 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         )
         super().__init__(**settings)
         self._client = client
+
+    async def start(self) -> None:
+        await super().start()
+        self._fetcher._records = BoundedFetches(self._client)
 
     async def leave(self) -> None:
         """`stop` can hang, fail half way, or raise a stray `CancelledError`."""

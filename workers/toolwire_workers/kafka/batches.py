@@ -1,13 +1,18 @@
 """Fetched bytes to the batches that a `read_committed` consumer sees."""
 
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from aiokafka import errors
+from aiokafka import ConsumerRecord, errors
+from aiokafka.consumer.fetcher import FetchResult
+from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.legacy_records import LegacyRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
 
+from toolwire_workers.files.records import MAX_RECORD_BYTES
 from toolwire_workers.kafka.inflating import slices_of, split_batches
 from toolwire_workers.kafka.records import KafkaRecord
 
@@ -20,6 +25,43 @@ def committed_slices(
     """Slices of the records from `offset` on, each with the offset that follows it."""
     batches = _committed_batches(data, aborted)
     return slices_of(batches, offset, max_record_bytes, DefaultRecordBatch)
+
+
+class BoundedFetches(OrderedDict[Any, Any]):
+    """Takes the place of a consumer's fetched batches, which it would inflate whole."""
+
+    def __init__(self, client: Any) -> None:
+        super().__init__()
+        self._send, client.send = client.send, self._send_and_keep
+        self._data: dict[tuple[str, int], bytes] = {}
+
+    async def _send_and_keep(self, node: int, request: Any, **options: Any) -> Any:
+        reply = await self._send(node, request, **options)
+        if isinstance(request, FetchRequest):
+            self._data = {(topic, p[0]): p[-1] for topic, parts in reply.topics for p in parts}
+        return reply
+
+    def __setitem__(self, partition: Any, result: Any) -> None:
+        if isinstance(result, FetchResult):
+            fetched = result._partition_records
+            fetched._records = None
+            fetched._records_iterator = _consumer_records(fetched, self._data.pop(partition))
+        super().__setitem__(partition, result)
+
+
+def _consumer_records(fetched: Any, data: bytes) -> Iterator[ConsumerRecord]:
+    """A consumer finishes one partition's fetch before the next, so none needs to wait."""
+    batches = _committed_batches(data, fetched._aborted_transactions)
+    offset = fetched.next_fetch_offset
+    slices = slices_of(batches, offset, MAX_RECORD_BYTES, DefaultRecordBatch, may_wait=False)
+    for records, after in slices:
+        for each in records:
+            fetched.next_fetch_offset = each.offset + 1
+            key, value, headers = each.key, each.value, tuple(each.headers)
+            yield ConsumerRecord(
+                *fetched._tp, each.offset, each.timestamp, 0, key, value, None, -1, -1, headers
+            )
+        fetched.next_fetch_offset = after
 
 
 def _committed_batches(

@@ -147,7 +147,9 @@ class Worker:
                 "max_buffered_bytes": shared.max_buffered_bytes,
                 "max_remembered_streams": shared.max_remembered_streams,
             }
-            logger.warning("max_worker_bytes limits each partition", extra=facts)
+            halved = shared.max_buffered_bytes <= self._setup.settings.max_buffered_bytes // 2
+            log = logger.warning if halved else logger.info
+            log("max_worker_bytes limits each partition", extra=facts)
 
     async def _attend_group(self) -> None:
         while True:
