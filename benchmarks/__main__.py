@@ -9,10 +9,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import executor, scaling, throughput, worker
+from benchmarks import executor, partitions, scaling, throughput, worker
 from benchmarks.results import Measure
 
-PARTS = ("throughput", "scaling", "worker", "executor")
+PARTS = ("throughput", "scaling", "worker", "partitions", "executor")
 
 
 def main() -> int:
@@ -37,6 +37,8 @@ def main() -> int:
             measures.append(scaling.open_streams(folder))
         if "worker" in parts:
             measures += worker.measure(folder)
+        if "partitions" in parts:
+            measures += partitions.measure()
         if "executor" in parts:
             measures += executor.measure(folder)
     console.print(_targets_table(measures))

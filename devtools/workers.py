@@ -24,6 +24,11 @@ def clean_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("TOOLWIRE_")}
 
 
+def with_descriptors(limit: int) -> tuple[str, ...]:
+    """The `toolwire` command under `ulimit -n`."""
+    return ("sh", "-c", f'ulimit -n {limit} && exec "$@"', "sh", *TOOLWIRE)
+
+
 class ServiceProcess:
     """Starts at once. As a context manager, it is killed at the end if it still runs."""
 

@@ -37,7 +37,9 @@ _PASSING = {
     78: "the new leader does not know its offsets yet",
     88: "a transaction that holds the offset is not settled",
 }
+_NEW_SHORTAGE_SECONDS = 60.0
 
+logger = logging.getLogger(__name__)
 _deadline: ContextVar[anyio.CancelScope | None] = ContextVar("deadline", default=None)
 # Descriptors belong to the process, and aiokafka's tasks swallow the error.
 _out_of_descriptors_at = float("-inf")
@@ -122,7 +124,9 @@ def note_failed_connection(error: BaseException) -> None:
     except OSError as own:
         error = own
     if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
-        _out_of_descriptors_at = time.monotonic()
+        before, _out_of_descriptors_at = _out_of_descriptors_at, time.monotonic()
+        if _out_of_descriptors_at - before > _NEW_SHORTAGE_SECONDS:  # a reader has no deadline
+            logger.warning("cannot connect to Kafka: %s", descriptor_shortage(before))
 
 
 def descriptor_limit() -> int:
