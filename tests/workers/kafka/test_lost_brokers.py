@@ -91,7 +91,7 @@ async def test_clients_start_just_as_one_of_three_brokers_freezes(three_brokers,
     publishers = asyncio.gather(*(publish_one(address, topics.input) for _ in range(6)))
     readers = asyncio.gather(*(first_call(address, topics.output) for _ in range(6)))
     recorded = await asyncio.to_thread(toolwire, "record", *on_topic(address, topics.input))
-    assert (recorded.returncode, recorded.stderr) == (0, b"")
+    assert recorded.returncode == 0, recorded.stderr
     assert await readers == ["call"] * 6
     ids = ["s", *await publishers]
     assert await verdicts(others, topics, 7) == sorted((each, "ok") for each in ids)

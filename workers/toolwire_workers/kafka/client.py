@@ -191,6 +191,11 @@ class Cluster:
 
         return await self.retrying(f"read the offsets of group {group}", attempt)
 
+    async def refresh(self) -> None:
+        """Renew what the producers on this client know of topics and leaders."""
+        with broker_call("describe the cluster", self.timeout):
+            await self.client.force_metadata_update()
+
     async def await_writable(self, topic: str, partition: int) -> None:
         """Wait until the producers on this client know of the partition."""
 

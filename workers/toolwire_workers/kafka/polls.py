@@ -60,7 +60,7 @@ class Polls:
     ) -> Answer | None:
         """Waits for records until the next tick, and `rest` seconds more. None means throttled."""
         if throttle := self._client.throttle(FetchRequest.API_KEY, self._node):
-            await asyncio.sleep(min(throttle, TICK_SECONDS))
+            await asyncio.sleep(min(throttle, TICK_SECONDS + rest))
             return None
         question = _Question(topic, partition, offset, _next_tick() + rest, asyncio.Future())
         if busy and (self._busy or self._prompt_requests < MOST_PROMPT_REQUESTS):

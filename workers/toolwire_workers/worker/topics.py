@@ -135,7 +135,7 @@ async def claim_partition(
     limits = refusals.apply(limits) if refusals else limits
     smallest = min(limits.output, limits.dead_letter, limits.journal)
     # The last claim may have failed at a broker that leads no more.
-    await cluster.client.force_metadata_update()
+    await cluster.refresh()
     name = options.transactional_id(partition)
     async with open_producer(cluster.options, smallest, name, shared=cluster.client) as producer:
         yield KafkaPartitionClient(cluster, producer, options, partition, limits)
