@@ -72,6 +72,21 @@ async def test_a_lost_leader_makes_no_dead_letter(three_brokers, start_worker, f
     assert dict(letter.headers)["toolwire-error"] == b"late"
 
 
+async def test_a_partition_with_no_leader_keeps_its_producer(three_brokers, caplog):
+    address = three_brokers.address
+    topics = await create_topics(address.split(",")[0])  # with one replica
+    async with hasty(address, topics.input, max_delay_seconds=60) as publisher:
+        publish(publisher, 1)
+        assert await flushed(publisher)
+        (await three_brokers.leader(topics.input)).freeze()
+        publish(publisher, 1)
+        await asyncio.sleep(8)  # the others declare it dead
+        await three_brokers.heal()
+        assert await flushed(publisher)
+    assert await copies(address, topics.input) == {1: 2 * RECORDS}
+    assert "LeaderNotAvailable" not in caplog.text
+
+
 @pytest.mark.kafka
 async def test_records_whose_acknowledgement_is_late_are_written_once(broker, caplog):
     topic = (await create_topics(broker.address, partitions=2)).input
