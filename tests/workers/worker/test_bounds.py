@@ -21,7 +21,8 @@ from toolwire_workers.worker.limits import (
     Refusals,
     share_memory,
 )
-from toolwire_workers.worker.outbox import UNSENT_BYTES, PassedHeaders, Unsent
+from toolwire_workers.worker.outbox import PassedHeaders
+from toolwire_workers.worker.turns import SLOW_TURN_SECONDS, UNSENT_BYTES, Turns
 
 STREAMS = 30
 
@@ -150,12 +151,29 @@ def test_passed_headers_are_bounded_and_usual_ones_always_pass():
 
 
 async def test_no_turn_begins_while_much_is_unsent():
-    unsent = Unsent()
-    with unsent.holding(UNSENT_BYTES), anyio.move_on_after(0.05):
-        async with unsent.turn():
+    turns = Turns()
+    with turns.sending(UNSENT_BYTES), anyio.move_on_after(0.05):
+        async with turns.take(0):
             pytest.fail("a turn began")
-    async with unsent.turn():
-        assert unsent.size == 0
+    with anyio.fail_after(30):
+        async with turns.take(0):
+            pass
+
+
+async def test_a_partition_waits_for_one_slow_turn_however_many_there_are():
+    turns, order = Turns(), []
+
+    async def take(number, seconds=0.0):
+        async with turns.take(number):
+            order.append(number)
+            await anyio.sleep(seconds)
+
+    for number in range(3):
+        await take(number, 1.1 * SLOW_TURN_SECONDS)
+    async with anyio.create_task_group() as tasks:
+        for number in range(4):
+            tasks.start_soon(take, number)
+    assert order[3:] == [0, 3, 1, 2]
 
 
 @pytest.mark.parametrize("partitions", [1, 6, 7, 64, 1000])

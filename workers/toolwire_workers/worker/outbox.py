@@ -2,11 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Sequence
 from importlib.metadata import version
 
-import anyio
 from msgspec import msgpack, structs
 
 from toolwire.envelopes import CallEnvelope
@@ -43,8 +41,6 @@ REASON_BYTES = 256
 USUAL_PASSED_BYTES = 300
 # What a record takes in memory, beside the sizes of its parts.
 HELD_RECORD_BYTES = 1200
-# More than one partition's transaction, so that a single slow one holds up nobody.
-UNSENT_BYTES = 32 << 20
 
 _VERSION = ("toolwire-version", version("toolwire").encode())
 _decode_headers = msgpack.Decoder(list[Header]).decode
@@ -170,29 +166,6 @@ class PassedHeaders:
 
     def drop(self, stream: str) -> None:
         self.size -= len(self._packed.pop(stream, b""))
-
-
-class Unsent:
-    """The transactions that a worker has under way. While they are large, no turn begins."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._turn = anyio.Lock(fast_acquire=True)
-
-    @contextmanager
-    def holding(self, size: int) -> Iterator[None]:
-        self.size += size
-        try:
-            yield
-        finally:
-            self.size -= size
-
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        async with self._turn:
-            while self.size >= UNSENT_BYTES:  # noqa: ASYNC110
-                await anyio.sleep(0.005)
-            yield
 
 
 class Outbox:

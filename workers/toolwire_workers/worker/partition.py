@@ -37,7 +37,8 @@ from toolwire_workers.worker.journal import (
 )
 from toolwire_workers.worker.limits import Limits, share_memory
 from toolwire_workers.worker.options import WorkerOptions
-from toolwire_workers.worker.outbox import Outbox, PassedHeaders, RecordBuilder, Unsent
+from toolwire_workers.worker.outbox import Outbox, PassedHeaders, RecordBuilder
+from toolwire_workers.worker.turns import Turns
 
 # Under a backlog, output waits this long for more, or until there is this much of it.
 BATCH_MS = 100
@@ -103,14 +104,14 @@ class Partition:
         setup: Setup,
         wall_clock: Callable[[], int],
         compute: Callable[[Callable[[], None]], Awaitable[None]] = _at_once,
-        unsent: Unsent | None = None,
+        turns: Turns | None = None,
     ) -> None:
         self._client = client
         self._number = number
         self._journal_topic = options.journal
         self._wall_clock = wall_clock
         self._compute = compute
-        self._unsent = unsent or Unsent()
+        self._turns = turns or Turns()
         self._builder = RecordBuilder(options, number, client.limits)
         fitting = min(setup.settings.max_envelope_bytes, self._builder.max_envelope_bytes)
         settings = structs.replace(setup.settings, max_envelope_bytes=fitting)
@@ -169,7 +170,7 @@ class Partition:
     async def commit(self) -> Outbox:
         outbox = self.outbox
         rows = list(outbox.rows.values())
-        with self._unsent.holding(outbox.size):
+        with self._turns.sending(outbox.size):
             written = await self._client.send(outbox.records + self._builder.journal_pages(rows))
             outbox.records.clear()
         if written:

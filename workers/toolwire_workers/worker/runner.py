@@ -16,9 +16,10 @@ from toolwire_workers.outage import Outage
 from toolwire_workers.worker.limits import Refusals
 from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
-from toolwire_workers.worker.outbox import Outbox, Unsent
+from toolwire_workers.worker.outbox import Outbox
 from toolwire_workers.worker.partition import Losses, Partition
 from toolwire_workers.worker.topics import claim_partition
+from toolwire_workers.worker.turns import Turns
 
 # Many large streams can end at once. A transaction that failed gets, the next time, one more
 # timeout for each this many bytes, or it might never go through.
@@ -59,7 +60,7 @@ class TurnScheduler:
         self._thread = ThreadPoolExecutor(1, "engine")
         self._last: Future[None] | None = None
         self._in_thread_until = 0.0
-        self.unsent = Unsent()
+        self.turns = Turns()
 
     def stay_in_thread(self, seconds: float = AT_FIRST_SECONDS) -> None:
         self._in_thread_until = max(self._in_thread_until, time.monotonic() + seconds)
@@ -170,7 +171,7 @@ class Runner:
                 self._setup,
                 wall_clock,
                 self._compute,
-                self._scheduler.unsent,
+                self._scheduler.turns,
             )
             await partition.recover()
             self._report_recovery(partition, time.monotonic() - started)
@@ -193,7 +194,7 @@ class Runner:
             self.buffered_bytes()
         partition = self._partition
         backlog = partition is not None and partition.position < partition.end
-        async with self._scheduler.unsent.turn():
+        async with self._scheduler.turns.take(self._number):
             self.computing = True
             await self._scheduler.run(job, backlog)
             self.computing = False
