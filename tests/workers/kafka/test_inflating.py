@@ -21,8 +21,8 @@ COMPRESSED = [name for name in CODECS if name != "none"]
 
 
 def slices(batches, offset=0):
-    ends = [(batch, DefaultRecordBatch(batch).next_offset) for batch in batches]
-    return slices_of(ends, offset, LIMIT, DefaultRecordBatch)
+    pairs = [(DefaultRecordBatch(batch), batch) for batch in batches]
+    return slices_of(pairs, offset, LIMIT, DefaultRecordBatch)
 
 
 def read(batches, offset=0):
@@ -134,10 +134,12 @@ def test_a_batch_that_cannot_be_inflated_is_reported_and_passed(compression):
 
 
 def test_decoders_that_need_much_memory_take_turns_and_leave_nothing_behind():
-    body = encode_records([(b"k", b"x" * 100_000)] * 30)
-    batch = packed_batch(4, bytes(cramjam.zstd.compress(body, level=19)), 30)
+    body = encode_records([(b"k", b"x" * 100_000)] * 100)
+    batch = packed_batch(4, bytes(cramjam.zstd.compress(body, level=20)), 100)
+    small = packed_batch(4, bytes(cramjam.zstd.compress(encode_records([(b"k", b"v")]), 20)), 1)
     first, second = slices([batch]), slices([batch])
     assert next(first)[0] and next(second) == next(second) == ([], 0)
+    assert next(slices([small]))[0], "a small batch never waits"
     del first
-    assert sum(len(records) for records, _ in second) == 30
+    assert sum(len(records) for records, _ in second) == 100
     eventually(lambda: all(thread.name != "zstd" for thread in threading.enumerate()))

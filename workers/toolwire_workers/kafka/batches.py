@@ -1,5 +1,6 @@
 """Fetched bytes to the batches that a `read_committed` consumer sees."""
 
+import struct
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,14 +10,13 @@ from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatch
-from aiokafka.record.legacy_records import LegacyRecordBatch
-from aiokafka.record.memory_records import MemoryRecords
 
 from toolwire_workers.files.records import MAX_RECORD_BYTES
-from toolwire_workers.kafka.inflating import slices_of, split_batches
+from toolwire_workers.kafka.inflating import Batch, slices_of
 from toolwire_workers.kafka.records import KafkaRecord
 
 _TRANSACTION_BITS = 0x30
+_START = struct.Struct(">8xi4xb")  # a batch's length after its first 12 bytes, and its format
 
 
 def committed_slices(
@@ -66,21 +66,26 @@ def _consumer_records(fetched: Any, data: bytes) -> Iterator[ConsumerRecord]:
 
 def _committed_batches(
     data: bytes, aborted: Sequence[tuple[int, int]]
-) -> Iterator[tuple[bytes | None, int]]:
-    """Each batch, or None if it is a marker or was aborted, with the offset that follows it.
+) -> Iterator[tuple[Batch, bytes | None]]:
+    """Each batch with its bytes, or with None if it is a marker or was aborted.
 
     `aborted` holds the producer and first offset of each aborted transaction in `data`.
     """
     upcoming = sorted(aborted, key=lambda transaction: -transaction[1])
     aborting: set[int] = set()
-    batches = iter(MemoryRecords(data).next_batch, None)
-    for batch, packed in zip(batches, split_batches(data), strict=False):
+    start = 0
+    while start + _START.size <= len(data):
+        length, version = _START.unpack_from(data, start)
+        if version < 2:
+            raise errors.KafkaError("its records are in the format of Kafka 0.10 or earlier")
+        if start + 12 + length > len(data):
+            return  # a fetch may end within a batch
+        batch = DefaultRecordBatch(packed := data[start : start + 12 + length])
+        start += len(packed)
         if not batch.validate_crc():
             raise errors.CorruptRecordException(
                 f"the batch at offset {batch.base_offset} is damaged"
             )
-        if type(batch) is LegacyRecordBatch:
-            raise errors.KafkaError("its records are in the format of Kafka 0.10 or earlier")
         position, is_data = batch.next_offset, True
         if batch.attributes & _TRANSACTION_BITS:
             while upcoming and upcoming[-1][1] < position:
@@ -89,4 +94,4 @@ def _committed_batches(
             markers = batch if batch.is_control_batch else ()
             if any(ControlRecord.parse(marker.key) == ABORT_MARKER for marker in markers):
                 aborting.discard(batch.producer_id)
-        yield packed if is_data else None, position
+        yield batch, packed if is_data else None

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import cramjam
 
@@ -30,72 +30,67 @@ SLICE_RECORDS, SLICE_BYTES = 1000, 256 << 10
 Slice: TypeAlias = tuple[list[KafkaRecord], int]
 # Reads an uncompressed batch. Python would take ten times as long.
 Decode: TypeAlias = Callable[[bytes], Iterable[KafkaRecord]]
+# Records and their size. One of `SLICE_BYTES` or more ends its slice.
+_Piece: TypeAlias = tuple[list[KafkaRecord], int]
 _Chunks: TypeAlias = Generator[bytes, None, None]
 
 _PLAIN, _GZIP, _SNAPPY, _LZ4, _ZSTD = range(5)
 _CODEC_BITS, _APPEND_TIME_BIT = 0x07, 0x08
-_LENGTH = struct.Struct(">8xi")
 _HEADER = struct.Struct(">q14xBiqq14xi")
 _ATTRIBUTES_AT, _COUNT_AT = 22, 57
 _XERIAL = b"\x82SNAPPY\0"
-_SNAPPY_RATIO = 22  # its densest element is three bytes that stand for 64
+_SNAPPY_RATIO, _LZ4_RATIO = 22, 255  # the most that their formats allow
+_USUAL_RATIO = 32
 _CHUNK_BYTES, _SKIP_BYTES, _KEPT_BYTES = 64 << 10, 4 << 20, 64 << 10
 _ORDINARY_RECORD_BYTES = 1 << 20
-# A decoder that needs more memory than this waits until no other such is at work.
-_LIGHT_DECODER_BYTES = 2 << 20
-_heavy_decoder = threading.Lock()
+# A decoder that needs more memory than one of these sizes waits for a place beside it.
+_DECODER_PLACES = ((8 << 20, threading.Semaphore(1)), (2 << 20, threading.Semaphore(4)))
 
 _DAMAGED = "the rest of the record's batch cannot be decoded"
 _MANY_HEADERS = f"the record has more than {MAX_HEADERS:,} headers"
 
 
-def split_batches(data: bytes) -> Iterator[bytes]:
-    """The last one may be cut off."""
-    start = 0
-    while start + _LENGTH.size <= len(data):
-        end = start + _LENGTH.size + _LENGTH.unpack_from(data, start)[0]
-        yield data[start:end]
-        start = end
+class Batch(Protocol):
+    """As aiokafka reads it. Iterating would inflate it whole."""
+
+    @property
+    def next_offset(self) -> int: ...
+    def __iter__(self) -> Iterator[KafkaRecord]: ...
 
 
 def slices_of(
-    batches: Iterable[tuple[bytes | None, int]],
+    batches: Iterable[tuple[Batch, bytes | None]],
     offset: int,
     max_record_bytes: int,
     decode: Decode,
     *,
     may_wait: bool = True,
 ) -> Iterator[Slice]:
-    """The records from `offset` on. Each batch comes with the offset after it; None is left out."""
+    """The records from `offset` on. Each batch comes with its bytes, or None to pass over it."""
     records: list[KafkaRecord] = []
     size, position = 0, offset
-    for batch, after in batches:
-        for found, found_size in _pieces(batch, offset, max_record_bytes, decode, may_wait):
+    for batch, data in batches:
+        pieces: Iterable[_Piece] | None = () if data is None else None
+        if data and len(data) <= SLICE_BYTES and not data[_ATTRIBUTES_AT] & _CODEC_BITS:
+            try:  # noqa: SIM105
+                pieces = ((list(batch), len(data)),)
+            except UnicodeDecodeError:
+                pass
+        if pieces is None:
+            pieces = _Batch(data or b"", decode).pieces(offset, max_record_bytes, may_wait)
+        for found, found_size in pieces:
             if found and found[0].offset < offset:
                 found = [record for record in found if record.offset >= offset]
             records += found
             size += found_size
-            if len(records) >= SLICE_RECORDS or size >= SLICE_BYTES:
+            if size >= SLICE_BYTES or len(records) >= SLICE_RECORDS:
                 offset = position = max(position, records[-1].offset + 1 if records else 0)
                 yield records, position
                 records, size = [], 0
-        position = max(position, after)
+        if batch.next_offset > position:
+            position = batch.next_offset
     if position > offset:
         yield records, position
-
-
-def _pieces(
-    batch: bytes | None, offset: int, limit: int, decode: Decode, may_wait: bool
-) -> Iterable[tuple[list[KafkaRecord], int]]:
-    """Runs of records, each with its size. One of `SLICE_BYTES` or more ends its slice."""
-    if batch is None:
-        return ()
-    if len(batch) <= SLICE_BYTES and not batch[_ATTRIBUTES_AT] & _CODEC_BITS:
-        try:
-            return ((list(decode(batch)), len(batch)),)
-        except UnicodeDecodeError:
-            pass
-    return _Batch(batch, decode).pieces(offset, limit, may_wait)
 
 
 class _DamagedError(Exception):
@@ -178,14 +173,15 @@ class _Batch:
         self._plain_header[_ATTRIBUTES_AT] &= ~_CODEC_BITS
         self._decode = decode
 
-    def pieces(
-        self, offset: int, limit: int, may_wait: bool
-    ) -> Iterator[tuple[list[KafkaRecord], int]]:
-        heavy = may_wait and _decoder_bytes(self._codec, self._packed) > _LIGHT_DECODER_BYTES
-        while heavy and not _heavy_decoder.acquire(blocking=False):
+    def pieces(self, offset: int, limit: int, may_wait: bool) -> Iterator[_Piece]:
+        need = _decoder_bytes(self._codec, self._packed) if may_wait else 0
+        place = next((place for size, place in _DECODER_PLACES if need > size), None)
+        if place and self._is_small():
+            place = None
+        while place and not place.acquire(blocking=False):
             yield [], SLICE_BYTES
         try:
-            with closing(_INFLATERS.get(self._codec, _nothing)(self._packed)) as chunks:
+            with self._inflate() as chunks:
                 body = _Body(chunks)
                 while self._left > 0:
                     if run := self._small_records(body):
@@ -197,10 +193,19 @@ class _Batch:
             rest = Plain(self._last_offset, self._last_time, None, None, [])
             yield [shorten(rest, 0, len(self._packed), _DAMAGED, any_stream=True)], SLICE_BYTES
         finally:
-            if heavy:
-                _heavy_decoder.release()
+            if place:
+                place.release()
 
-    def _small_records(self, body: _Body) -> tuple[list[KafkaRecord], int] | None:
+    def _inflate(self) -> closing[_Chunks]:
+        return closing(_INFLATERS.get(self._codec, _nothing)(self._packed))
+
+    def _is_small(self) -> bool:
+        """Producers declare what their largest batch might need."""
+        with self._inflate() as chunks:
+            (body := _Body(chunks)).fill(SLICE_BYTES)
+        return len(body.buffer) < SLICE_BYTES
+
+    def _small_records(self, body: _Body) -> _Piece | None:
         """Only their lengths are read here."""
         body.fill(SLICE_BYTES + 10)
         buffer, end = body.buffer, body.at
@@ -228,9 +233,7 @@ class _Batch:
         # What comes before the offset is dropped, and must not be dropped for long without a break.
         return records, SLICE_BYTES if self._left else len(run)
 
-    def _large_record(
-        self, body: _Body, first: int, limit: int
-    ) -> Iterator[tuple[list[KafkaRecord], int]]:
+    def _large_record(self, body: _Body, first: int, limit: int) -> Iterator[_Piece]:
         self._left -= 1
         end, offset, timestamp = start = self._start(body)
         if offset < first:
@@ -297,7 +300,7 @@ def _finish(reading: Generator[None, None, KafkaRecord]) -> KafkaRecord:
 def _decoder_bytes(codec: int, packed: memoryview) -> int:
     """What the decoder may hold, as far as the start of its input tells."""
     if codec == _SNAPPY:
-        return len(packed) * _SNAPPY_RATIO if packed[:8] != _XERIAL else _largest_block(packed)
+        return max(map(len, _snappy_blocks(packed)), default=0) * _SNAPPY_RATIO
     if codec == _LZ4 and len(packed) > 5:
         return _lz4_block_bytes(packed)
     if codec == _ZSTD and len(packed) > 13:
@@ -305,10 +308,6 @@ def _decoder_bytes(codec: int, packed: memoryview) -> int:
             return 1 << 10 + (packed[5] >> 3)
         return int.from_bytes(packed[5 : 5 + (1 << (packed[4] >> 6))], "little")
     return 0
-
-
-def _largest_block(packed: memoryview) -> int:
-    return max(map(len, _snappy_blocks(packed)), default=0) * _SNAPPY_RATIO
 
 
 def _nothing(_: memoryview) -> _Chunks:
@@ -351,7 +350,7 @@ def _snappy(packed: memoryview) -> _Chunks:
 
 
 def _lz4_block_bytes(packed: memoryview) -> int:
-    return 1 << 8 + 2 * (packed[5] >> 4 & 7)
+    return min(1 << 8 + 2 * (packed[5] >> 4 & 7), _LZ4_RATIO * len(packed))
 
 
 def _lz4(packed: memoryview) -> _Chunks:
@@ -368,10 +367,12 @@ def _lz4(packed: memoryview) -> _Chunks:
 
 def _zstd(packed: memoryview) -> _Chunks:
     """cramjam inflates all of it in one call, so a large batch is held back by a pipe."""
-    room = bytearray(SLICE_BYTES)
-    with suppress(cramjam.DecompressionError):
-        yield bytes(memoryview(room)[: cramjam.zstd.decompress_into(packed, room)])
-        return
+    for size in (min(_USUAL_RATIO * len(packed), SLICE_BYTES), SLICE_BYTES):
+        room = bytearray(size)
+        with suppress(cramjam.DecompressionError):
+            del room[cramjam.zstd.decompress_into(packed, room) :]
+            yield bytes(room)
+            return
     del room
 
     def inflate(sinks: list[cramjam.File]) -> None:
