@@ -8,7 +8,7 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-TARGETS = ("decoder", "logs", "engine", "projection", "parity")
+TARGETS = ("decoder", "logs", "engine", "projection", "parity", "costs")
 CORPUS = Path(__file__).parent / "corpus"
 
 

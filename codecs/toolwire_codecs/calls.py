@@ -1,6 +1,7 @@
 """A tool call while its stream is still running."""
 
 from hashlib import blake2b
+from sys import getsizeof
 
 from msgspec import Raw
 
@@ -9,7 +10,7 @@ from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.json.values import compact_member
 
 _MAX_COPIES = 3
-_OVERHEAD = 600
+_OVERHEAD = 900
 
 
 class Draft:
@@ -60,8 +61,9 @@ class Draft:
 
     @property
     def buffered_bytes(self) -> int:
-        texts = (self.id, self.name, self.copy, *self.earlier_copies, *self.opaque.values())
-        return _OVERHEAD + self.held_bytes + self.arguments.buffered_bytes + sum(map(len, texts))
+        texts = (self.id, self.name, self.namespace, self.void, self.copy, *self.earlier_copies)
+        labels = sum(map(getsizeof, texts)) + sum(map(len, self.opaque.values()))
+        return _OVERHEAD + self.held_bytes + self.arguments.buffered_bytes + labels
 
     def digest(self, salt: bytes) -> str:
         """A hash of the model's own text. Arguments read from markup depend on the schema."""

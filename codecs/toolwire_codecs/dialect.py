@@ -5,8 +5,8 @@ whether a call may run.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Mapping
-from typing import Any, ClassVar, Protocol
+from collections.abc import Callable, Collection, Hashable, Mapping, Sized
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -19,6 +19,10 @@ from toolwire_codecs.json.raw import members, string
 from toolwire_codecs.replies import TurnSink, Words
 
 ABSENT = Raw()
+CALLS_PER_STEP = 8  # in a loop that only compares their labels
+ENTRY_BYTES = 100  # of a number or a short text in a dict or a set
+
+_Sized = TypeVar("_Sized", bound=Sized)
 
 _MAX_PROVIDER_BLOCKS = 10_000
 _COUNTS = frozenset(("usage", "usageMetadata", "usage_metadata", "metadata"))
@@ -73,6 +77,9 @@ class Sink(Protocol):
     def count(self, usage: Raw) -> None:
         """The provider's object that counts tokens so far, for the dialect's `tokens`."""
 
+    def spend(self, steps: int) -> None:
+        """Count work that the event's size does not account for. It may end the stream."""
+
     declared_tools: Callable[[], Collection[str]]
 
     def identify(self, model: str | None, response_id: str | None, *, opens: bool) -> None:
@@ -104,6 +111,16 @@ class Reader(ABC):
     def read_delta(self, event: Any) -> bool:
         """Apply what `delta_decoder` gave just as `read` would, or do nothing and give False."""
         return False
+
+    def charged(self, calls: _Sized) -> _Sized:
+        """For a pass over all the calls. One for each event would else be work without bound."""
+        self.sink.spend(len(calls) // CALLS_PER_STEP)
+        return calls
+
+    @property
+    def buffered_bytes(self) -> int:
+        """What it holds beside the drafts."""
+        return 0
 
     def close(self) -> None:  # noqa: B027
         """The stream has ended: hand over whatever is still held."""
@@ -229,6 +246,10 @@ class BlockReader(Reader):
         self._passed_over: set[Draft] = set()
         self._has_stray_text = False
 
+    @property
+    def buffered_bytes(self) -> int:
+        return ENTRY_BYTES * len(self._provider_run)
+
     def start_call(self, index: int | None, call_id: str, name: str) -> Draft:
         earlier = self.calls.get(index)
         if earlier and call_id and (earlier.id, earlier.name) == (call_id, name):
@@ -280,7 +301,7 @@ class BlockReader(Reader):
     def _doubt_owners(self, index: int | None) -> None:
         """Text came under a block that is not running, so the indexes cannot be trusted."""
         self._has_stray_text = True
-        for number, draft in self.calls.items():
+        for number, draft in self.charged(self.calls).items():
             if draft.name and (number == index or number not in self._stopped):
                 draft.doubt(_STRAY_TEXT)
 

@@ -22,6 +22,7 @@ from toolwire_codecs.json.raw import is_json, text_of
 
 DONE = b"[DONE]"
 MAX_EVENT_BYTES = 64 << 20
+MAX_RECORD_EVENTS = 100_000
 HEAD_BYTES = 200
 
 
@@ -90,6 +91,8 @@ _EVENT_STARTS = (b"{", b"[", b"data:", b"event:")
 
 _LOSS_START_BYTES = 1100  # room for a stream's name
 _MAX_STRING_NESTING = 3
+_SLICE = 1 << 16
+_TURNS_PER_EVENT = 2
 
 
 class _Scanned(NamedTuple):
@@ -108,14 +111,12 @@ class _BrokenDocumentError(Exception):
     pass
 
 
-def frames_in(text: bytes, limit: int = MAX_EVENT_BYTES, nesting: int = 0) -> list[Frame]:
-    """The frames of a whole text."""
-    framer = Framer(limit, nesting=nesting)
-    return framer.feed(text) + framer.close()
-
-
 def too_long(limit: int) -> str:
     return f"the record is over the limit of {limit:,} bytes (max_record_bytes)"
+
+
+def too_many_events(limit: int) -> str:
+    return f"the record holds over {limit:,} events (max_record_events)"
 
 
 class Framer:
@@ -125,6 +126,7 @@ class Framer:
         self, limit: int = MAX_EVENT_BYTES, entry_keys: EntryKeys | None = None, *, nesting: int = 0
     ) -> None:
         self.line = 1  # of the first byte that is not yet read
+        self.turns = 0  # taken off the short path, each for a line or a mark
         self._limit = limit
         self._entry_keys = entry_keys
         self._nesting = nesting  # how many JSON strings this text lay within
@@ -153,6 +155,15 @@ class Framer:
         self._closed = True
         return self._run()
 
+    def read_whole(self, text: bytes, most: int) -> list[Frame] | None:
+        """None if there are over `most` frames, or if the text costs more than so many would."""
+        frames: list[Frame] = []
+        for start in range(0, len(text) + _SLICE, _SLICE):
+            frames += self.feed(text[start : start + _SLICE]) if start < len(text) else self.close()
+            if len(frames) > most or self.turns > _TURNS_PER_EVENT * max(most, 10_000):
+                return None
+        return frames
+
     @property
     def between_lines(self) -> bool:
         """Nothing is begun, so a caller may read whole lines itself and add them to `line`."""
@@ -170,6 +181,7 @@ class Framer:
             if self._take_usual_events():
                 continue
             self._reading = True
+            self.turns += 1
             if data[0] == ord("{"):
                 yield from self._object()
             elif data[0] == ord('"'):
@@ -260,7 +272,12 @@ class Framer:
         except ValueError:
             text = b""
         if self._nesting < _MAX_STRING_NESTING and text.lstrip().startswith(_EVENT_STARTS):
-            for frame in frames_in(text, self._limit, self._nesting + 1):
+            inner = Framer(self._limit, nesting=self._nesting + 1)
+            frames = inner.read_whole(text, MAX_RECORD_EVENTS)
+            self.turns += inner.turns
+            for frame in (
+                [Loss(0, too_many_events(MAX_RECORD_EVENTS))] if frames is None else frames
+            ):
                 frame.line = line
                 self._frames.append(frame)
         else:
@@ -310,6 +327,7 @@ class Framer:
             if data[at] == ord("\n"):
                 if lexer.in_string:
                     break
+                self.turns += 1
                 skip, may_start, in_data = yield from self._next_line(at, indent, in_data)
                 if may_start:
                     if not skip or last_byte not in b":,[" or self.line < self._doubted_until:

@@ -12,7 +12,8 @@ from toolwire_codecs import framing
 from toolwire_codecs.dialect import ABSENT, Outline, outline_of
 from toolwire_codecs.findings import UnreadableError as UnreadableError
 from toolwire_codecs.findings import shorten
-from toolwire_codecs.framing import DONE
+from toolwire_codecs.framing import DONE, MAX_RECORD_EVENTS
+from toolwire_codecs.json.lexer import MAX_VALUES, TOO_MANY_VALUES, count_values
 from toolwire_codecs.json.raw import decode_tolerantly, items, string, text_of, without_mark
 from toolwire_codecs.providers import DIALECTS, detect
 from toolwire_codecs.targets import Target
@@ -146,45 +147,102 @@ def _refuse_misplaced_event(outline: Outline) -> None:
                 raise UnreadableError("the provider's event must be under `data`")
 
 
-def events_in(data: bytes | Raw, nesting: int = 0) -> list[EventText]:
-    """The events in a record's data: one, an array of them, or text in any form that is framed."""
-    text = bytes(data).strip()
+def events_in(data: bytes | Raw, limit: int = MAX_RECORD_EVENTS) -> list[EventText]:
+    """The events in a record's data: one, an array of them, or text in any form that is framed.
+
+    Data that is past a limit gives one error and no event.
+    """
+    unpacker = _Unpacker(limit)
     try:
-        if text.startswith(b"{"):
-            return _opened(text, nesting)
-        if text in (DONE, QUOTED_DONE):
-            return [DONE]
-        if text in (b"", b"null"):
-            return []
-        if text.startswith(b"[") and text.endswith(b"]"):
-            if nesting >= _MAX_NESTING:
-                raise UnreadableError("expected a JSON object, an array of them, or SSE text")
-            return [event for item in items(text) for event in events_in(item, nesting + 1)]
-        if text.startswith(b'"'):
-            text = text_of(text) or b""
-    except ValueError as error:
-        return [UnreadableError(describe(error))]
-    return events_of(framing.frames_in(text), nesting + 1)
+        unpacker.add(unpacker.counted(bytes(data)), 0)
+    except _PastLimitError as error:
+        return [UnreadableError(str(error))]
+    return unpacker.events
 
 
-def events_of(frames: list[framing.Frame], nesting: int = 0) -> list[EventText]:
+def events_of(frames: list[framing.Frame]) -> list[EventText]:
     """The frames of one response's body, as its events."""
     events: list[EventText] = []
     for frame in frames:
-        if isinstance(frame, framing.Event):
-            events += events_in(frame.text, nesting)
-        elif isinstance(frame, framing.Loss):
-            events.append(UnreadableError(frame.reason))
-        else:
-            events.append(UnreadableError("expected a response's body, without its HTTP head"))
+        events += events_in(frame.text) if isinstance(frame, framing.Event) else [_no_event(frame)]
     return events
 
 
-def _opened(event: bytes, nesting: int) -> list[EventText]:
-    for unwrap in _UNWRAPPERS:
-        if nesting < _MAX_NESTING and (inside := unwrap(event)) is not None:
-            return events_of(framing.frames_in(inside), nesting + 1)
-    return [event]
+def _no_event(frame: framing.Frame) -> UnreadableError:
+    if isinstance(frame, framing.Loss):
+        return UnreadableError(frame.reason)
+    return UnreadableError("expected a response's body, without its HTTP head")
+
+
+class _PastLimitError(Exception):
+    pass
+
+
+class _Unpacker:
+    """Opens the arrays, strings and wrappers of one record, with one limit for them all."""
+
+    __slots__ = ("_limit", "_pieces", "_turns", "_uncounted", "_values", "events")
+
+    def __init__(self, limit: int) -> None:
+        self.events: list[EventText] = []
+        self._limit = limit
+        self._pieces = self._turns = self._values = 0
+        self._uncounted = MAX_VALUES  # so few bytes cannot hold too many
+
+    def counted(self, text: bytes) -> bytes:
+        """For the data itself, and for each text that was hidden in a string."""
+        if len(text) <= self._uncounted:
+            self._uncounted -= len(text)
+            return text
+        self._values += count_values(text)
+        if self._values > MAX_VALUES:
+            raise _PastLimitError(f"the record is too large: {TOO_MANY_VALUES}")
+        return text
+
+    def add(self, text: bytes, nesting: int) -> None:
+        text = text.strip()
+        try:
+            if text.startswith(b"{"):
+                self._add_object(text, nesting)
+            elif text in (DONE, QUOTED_DONE):
+                self.events.append(DONE)
+            elif text.startswith(b"[") and text.endswith(b"]"):
+                if nesting >= _MAX_NESTING:
+                    raise UnreadableError("expected a JSON object, an array of them, or SSE text")
+                members = items(text)
+                self._count(len(members))
+                for member in members:
+                    self.add(bytes(member), nesting + 1)
+            elif text.startswith(b'"'):
+                self._add_framed(self.counted(text_of(text) or b""), nesting + 1)
+            elif text not in (b"", b"null"):
+                self._add_framed(text, nesting + 1)
+        except ValueError as error:
+            self.events.append(UnreadableError(describe(error)))
+
+    def _add_object(self, event: bytes, nesting: int) -> None:
+        for unwrap in _UNWRAPPERS:
+            if nesting < _MAX_NESTING and (inside := unwrap(event)) is not None:
+                self._pieces -= 1  # it counts as what is inside it
+                self._add_framed(self.counted(inside), nesting + 1)
+                return
+        self.events.append(event)
+
+    def _add_framed(self, text: bytes, nesting: int) -> None:
+        framer = framing.Framer()
+        framer.turns = self._turns
+        frames, self._turns = framer.read_whole(text, self._limit), framer.turns
+        self._count(self._limit + 1 if frames is None else len(frames))
+        for frame in frames or ():
+            if isinstance(frame, framing.Event):
+                self.add(frame.text, nesting)
+            else:
+                self.events.append(_no_event(frame))
+
+    def _count(self, pieces: int) -> None:
+        self._pieces += pieces
+        if self._pieces > self._limit:
+            raise _PastLimitError(framing.too_many_events(self._limit))
 
 
 def as_data(event: bytes) -> Raw:

@@ -11,8 +11,10 @@ from itertools import pairwise
 from typing import TypeAlias
 
 from toolwire.calls.joining import read_arguments
+from toolwire.schemas.limits import Budget
 from toolwire.settings import Settings
 from toolwire_codecs.calls import Draft
+from toolwire_codecs.dialect import CALLS_PER_STEP
 from toolwire_codecs.findings import Fault
 from toolwire_codecs.json.values import Decoded, decode, same_value
 
@@ -23,6 +25,9 @@ _REPAIRABLE_ENDS = ("}", "```", ">")
 _NAMED_AGAIN = {"name_repeated", "repeat_dropped"}
 _MAX_ALIASES = 256
 _LONGEST_NAME = 2048
+_LABEL_BYTES = 500
+_ROUTING_STEPS = 6
+_STEPS_PER_LOOK = 3  # at whether a call's text is closed
 
 
 class _Labelled:
@@ -250,11 +255,15 @@ class Merger:
     """Routes the fragments of one choice."""
 
     def __init__(
-        self, open_call: Callable[[str, str], Draft], declared: Callable[[], Collection[str]]
+        self,
+        open_call: Callable[[str, str], Draft],
+        declared: Callable[[], Collection[str]],
+        spend: Callable[[int], None],
     ) -> None:
         self.steady = False  # more unlabelled text under the last index needs no routing
         self._open_call = open_call
         self._declared = declared
+        self._spend = spend
         self._calls: list[_Labelled] = []
         self._by_index: dict[Index, _Labelled] = {}
         self._by_id: dict[str, list[_Labelled]] = {}
@@ -269,6 +278,7 @@ class Merger:
 
     def route(self, index: Index, call_id: str, name: str, text: str) -> Draft:
         """The call that takes this fragment. The caller adds the text."""
+        self._spend(_ROUTING_STEPS + len(self._by_id.get(call_id, ())) // CALLS_PER_STEP)
         owner = self._last if index is None else self._by_index.get(index)
         call = self._find(owner, index, call_id, name, text)
         unlabelled = bool(text) and len(self._by_id.get(call_id, ())) != 1
@@ -286,18 +296,23 @@ class Merger:
         self.steady = call is self._calls[-1] and (own_index or checked)
         return call.draft
 
+    @property
+    def buffered_bytes(self) -> int:
+        names = sum(len(call.name.joined) for call in self._calls)
+        return _LABEL_BYTES * (len(self._calls) + len(self._by_id)) + names
+
     def owner_of(self, index: Index) -> Draft | None:
         call = self._last if index is None else self._by_index.get(index)
         return call.draft if call else None
 
-    def close(self, settings: Settings) -> None:
+    def close(self, settings: Settings, budget: Budget) -> None:
         for call in self._calls:
             call.name.settle(self._declared)
         calls = self._calls
         if len(calls) > 1 and _need_review(calls):
             values: _Values = {}
             for call in calls:
-                reading = read_arguments(call.draft.arguments, settings)
+                reading = read_arguments(call.draft.arguments, settings, budget)
                 values[call], call.restated = reading.result, reading.restated
             _review(calls, values)
             calls = [call for call in calls if not call.draft.dropped]
@@ -353,12 +368,16 @@ class Merger:
         if name and (name != newest.draft.name or not newest.draft.id or newest.complete):
             return None
         if owner is None and self._last.index is None and not (call_id and self._last.complete):
+            self._spend(_STEPS_PER_LOOK * len(self._calls))
             begun = [c for c in self._calls if c.index is None and not (c.closed or c.blank)]
             _doubt(self._last, begun)
             return self._last
         if call_id or index != newest.position or not text.strip() or newest.complete:
             return None
-        return newest if owner is None or (owner.complete and not owner.says(text)) else None
+        if owner is None or not owner.complete:
+            return None if owner else newest
+        self._spend(owner.draft.arguments.size // 4)
+        return None if owner.says(text) else newest
 
     def _names_another(self, owner: _Labelled, call_id: str, name: str, text: str) -> bool:
         """Whether a name under the labels of `owner` begins a new call."""
@@ -376,6 +395,7 @@ class Merger:
         declared = self._declared()
         grows = name.startswith(known)
         if known in declared and name in declared:
+            self._spend(len(declared) // CALLS_PER_STEP)
             if any(tool.startswith(known + name) for tool in declared):
                 return False
             if not (grows and owner.draft.id and not call_id):
@@ -445,9 +465,9 @@ class Merger:
                 _doubt(call, [] if earlier.closed or earlier.blank else [earlier])
             return
         self._mark_loose(call)
-        candidates = [
-            c for c in self._by_id.get(call_id, self._calls) if name in ("", c.draft.name)
-        ]
+        labelled_so = self._by_id.get(call_id, self._calls)
+        self._spend(_STEPS_PER_LOOK * len(labelled_so))
+        candidates = [c for c in labelled_so if name in ("", c.draft.name)]
         if call.blank:
             _doubt(call, [other for other in candidates if not other.closed])
         elif call.closed and not call.complete:  # its `{}` was a placeholder, as any might be
@@ -470,27 +490,27 @@ class _NamePieces:
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._last = self._joined = draft.name
+        self._last = self.joined = draft.name
         self._restating = True  # each piece equals or extends the one before
 
     def add(self, piece: str) -> None:
         self._restating = self._restating and piece.startswith(self._last)
         self._last = piece
-        if len(self._joined) <= _LONGEST_NAME:
-            self._joined += piece
-        self._draft.name = piece if self._restating else self._joined
+        if len(self.joined) <= _LONGEST_NAME:
+            self.joined += piece
+        self._draft.name = piece if self._restating else self.joined
 
     def settle(self, declared_tools: Callable[[], Collection[str]]) -> None:
         draft = self._draft
-        if self._joined == self._last:
+        if self.joined == self._last:
             return
         declared = declared_tools()
-        if self._restating and self._joined in declared:
+        if self._restating and self.joined in declared:
             if draft.name in declared:
                 draft.doubt("the pieces of its name spell either of two tools")
                 return
-            draft.name = self._joined
-        if draft.name == self._joined:
+            draft.name = self.joined
+        if draft.name == self.joined:
             draft.note("name_joined", "The name came in pieces, which were joined.")
         else:
             draft.note("name_repeated", "The name came more than once, and counts once.")

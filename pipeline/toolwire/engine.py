@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from toolwire.calls.release import release
+from toolwire.fairness import Tenants, held_bytes, largest_to_end
 from toolwire.outputs import DeadLetter, Ended, Opened, Output
 from toolwire.schemas import Toolbox, ToolLoader
 from toolwire.settings import Settings
@@ -66,6 +67,7 @@ class Engine:
         self._watch = watch
         self._watchers: dict[str, Callable[[], Iterable[Output] | None]] = {}
         self._streams: dict[str, Stream] = {}
+        self._tenants = None if settings.tenant is None else Tenants()
         self._ended = _EndedStreams(settings)
         self._deadlines = _Deadlines(settings, self._streams)
         self._headroom = settings.max_buffered_bytes // 16  # input until memory is measured
@@ -84,10 +86,8 @@ class Engine:
 
     @property
     def buffered_bytes(self) -> int:
-        """An estimate of the memory that open streams hold. It looks at every one of them."""
-        streams = self._streams.values()
-        tools = {id(stream.options.tools): stream.options.tools_size for stream in streams}
-        return sum(stream.buffered_bytes for stream in streams) + sum(tools.values())
+        """The memory that open streams hold. It looks at every one of them."""
+        return held_bytes(self._streams.values())
 
     def feed(
         self, record: Record, size: int, offset: int, source: Any = None, time: int | None = None
@@ -209,7 +209,7 @@ class Engine:
         if stream := self._open_if_new(name, offset, source):
             return stream
         if self._restoring is None and self._ended.has(name, self.clock):
-            self._emit(late_letters(record, offset, source))
+            self._emit(late_letters(record, offset, source, self.settings.max_record_events))
         else:
             reason = _BAD_NAME if name else _NO_STREAM
             self._emit([DeadLetter("unreadable", reason, None, offset, source)])
@@ -230,7 +230,10 @@ class Engine:
         if self._ended.has(name, self.clock) or not is_stream_name(name, longest):
             return None
         while len(self._streams) >= self.settings.max_open_streams:
-            self._end(next(iter(self._streams.values())), TOO_MANY_STREAMS)
+            oldest = next(iter(self._streams.values()))
+            self._end(
+                self._tenants.oldest_of_largest() if self._tenants else oldest, TOO_MANY_STREAMS
+            )
         self.outputs.append(Opened(name, offset, self.clock, source))
         return self._open(name, offset, self.clock)
 
@@ -239,6 +242,8 @@ class Engine:
         self._streams[name] = stream
         self._deadlines.arm(stream)
         self._headroom -= STREAM_OVERHEAD
+        if self._tenants:
+            self._tenants.note(stream)
         if self._watch and (watcher := self._watch(stream)):
             self._watchers[name] = watcher
         return stream
@@ -250,10 +255,16 @@ class Engine:
         if stream.letters:
             self._emit(stream.letters)
         self._deadlines.arm(stream)
+        self._headroom -= stream.response.growth
+        stream.response.growth = 0
+        if self._tenants:
+            self._tenants.note(stream)
 
     def _end(self, stream: Stream, ending: Ending, now: int = NO_TIME) -> None:
         ending = stream.close(ending)
         del self._streams[stream.name]
+        if self._tenants:
+            self._tenants.remove(stream)
         self._watchers.pop(stream.name, None)
         self._deadlines.armed.pop(stream.name, None)
         if stream.letters:
@@ -265,29 +276,23 @@ class Engine:
         self._ended.add(stream.name, ended_at)
 
     def _shed(self) -> None:
-        """Measure, end the largest streams if need be, and decide when to measure again."""
+        """Measure, begin to end streams if need be, and decide when to measure again."""
         limit = self.settings.max_buffered_bytes
         used = self.buffered_bytes
         if used > limit:
             used = self._shed_text(used, limit)
         if used > limit and self._restoring is None:
-            sizes = [(s.buffered_bytes + s.options.tools_size, s) for s in self._streams.values()]
-            for size, stream in sorted(sizes, key=lambda entry: -entry[0]):
-                self._excess.append(stream)
-                used -= size
-                if used <= limit:
-                    break
-            self._excess.reverse()
+            self._excess = list(largest_to_end(self._streams.values(), used - limit))[::-1]
             self.end_next(NO_TIME)
-        # What is kept of a record is seldom more than twice its size.
-        self._headroom = max((limit - used) // 2, limit // 32)
+        # What is kept of a record is seldom over eight times its size, but for a stream's `growth`.
+        self._headroom = max((limit - used) // 8, limit // 64)
 
     def _shed_text(self, used: int, limit: int) -> int:
         """Text never costs a call, so it goes first. Returns the bytes that are still used."""
-        responses = [s.response for s in self._streams.values() if s.response.text_bytes]
-        for response in sorted(responses, key=lambda response: -response.text_bytes):
-            used -= response.text_bytes
-            response.shed_text()
+        streams = [stream for stream in self._streams.values() if stream.response.text_bytes]
+        for stream in sorted(streams, key=lambda stream: -stream.response.text_bytes):
+            used -= stream.response.text_bytes
+            stream.shed_text()
             if used <= limit:
                 break
         return used

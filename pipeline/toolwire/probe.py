@@ -4,14 +4,18 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 
 from msgspec import DecodeError, Raw, Struct
 
+from toolwire.schemas.errors import OverBudgetError
+from toolwire.schemas.limits import READING_STEPS, Budget
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.dialect import Dialect, is_error, is_filler, outline_of
 from toolwire_codecs.finish_reasons import Outcome
-from toolwire_codecs.framing import DONE
+from toolwire_codecs.framing import DONE, MAX_RECORD_EVENTS
 from toolwire_codecs.json.arguments import ArgumentDecoder
 from toolwire_codecs.providers import detect
 from toolwire_codecs.records import Record, UnreadableError, describe, events_in
 from toolwire_codecs.replies import TurnSink, Words
+
+_STEPS_PER_PIECE = 100  # it is kept, so this bounds memory too
 
 
 class Piece(Struct):
@@ -31,6 +35,7 @@ class Probe:
 
     def __init__(self, event: bytes) -> None:
         self.event = event
+        self._budget = Budget(READING_STEPS)
         self.dialect: Dialect | None = None
         self.response_id = ""
         self.identified = self.opens = self.finishes = self.early = False
@@ -45,6 +50,8 @@ class Probe:
                 self._read(event)
             except (DecodeError, UnicodeError) as error:
                 raise UnreadableError(describe(error)) from None
+            except OverBudgetError:
+                raise UnreadableError("the event holds more than can be read") from None
 
     def _read(self, event: bytes) -> None:
         outline = outline_of(event)
@@ -71,6 +78,7 @@ class Probe:
         self.identified, self.response_id, self.opens = True, response_id or "", opens
 
     def choice(self, number: int) -> "Probe":
+        self._budget.spend(_STEPS_PER_PIECE)
         self.has_choices = True
         return self
 
@@ -79,6 +87,9 @@ class Probe:
 
     def terminate(self) -> None:
         self.terminal = True
+
+    def spend(self, steps: int) -> None:
+        self._budget.spend(steps)
 
     def count(self, usage: Raw) -> None:
         pass
@@ -93,6 +104,7 @@ class Probe:
         pass
 
     def open_call(self, call_id: str, name: str) -> Draft:
+        self._budget.spend(_STEPS_PER_PIECE)
         draft = Draft(call_id, name, ArgumentDecoder(max_depth=256, max_bytes=1 << 20))
         self.pieces.append(Piece(None, draft))
         self.drafts.append(draft)
@@ -110,9 +122,9 @@ class Probe:
         self.finishes, self.early = True, early
 
 
-def probes_of(record: Record) -> Iterator[Probe]:
+def probes_of(record: Record, limit: int = MAX_RECORD_EVENTS) -> Iterator[Probe]:
     """Raises `UnreadableError`."""
-    for event in events_in(record.data):
+    for event in events_in(record.data, limit):
         if isinstance(event, UnreadableError):
             raise event
         yield Probe(event)

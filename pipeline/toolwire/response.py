@@ -6,12 +6,13 @@ from operator import attrgetter
 from msgspec import Raw
 
 from toolwire.chat_merge import Index, Merger
-from toolwire.schemas import Toolbox
-from toolwire.schemas.limits import Budget
+from toolwire.schemas import StreamBudget, Toolbox
+from toolwire.schemas.limits import READING_STEPS, Budget
 from toolwire.settings import Settings
-from toolwire.text_calls import TextCalls
+from toolwire.text_calls import SCANNING_STEPS, TextCalls
 from toolwire.turns import Allowance, TurnBuilder
 from toolwire_codecs.calls import Draft
+from toolwire_codecs.dialect import CALLS_PER_STEP, ENTRY_BYTES
 from toolwire_codecs.findings import encodable, shorten
 from toolwire_codecs.finish_reasons import ANNOUNCING_CALLS, Outcome
 from toolwire_codecs.json.arguments import ArgumentDecoder
@@ -22,6 +23,9 @@ _NO_INDEX = object()
 _FINISHED, _CLEAN, _SETTLED = map(attrgetter, ("finished", "clean", "settled"))
 _HIGHEST_CHOICE = 1 << 31
 _LONGEST_USAGE = 1 << 16
+_CHOICE_OVERHEAD = 1000
+_LARGEST_PART = 8000  # a call or a choice, without its text
+_USUAL_GROWTH = 4 * _LARGEST_PART
 
 
 class TooManyCallsError(Exception):
@@ -94,8 +98,10 @@ class Choice:
             calls.doubt = cause
 
     def _watch_text(self) -> TextCalls | None:
-        if tools := self._response.tools_in_text:
-            self.text_calls = TextCalls(tools, self._response.settings)
+        response = self._response
+        if tools := response.tools_in_text:
+            response.scanning = response.scanning or Budget(SCANNING_STEPS)
+            self.text_calls = TextCalls(tools, response.settings, response.scanning)
         return self.text_calls
 
     def open_call(self, call_id: str, name: str) -> Draft:
@@ -113,7 +119,8 @@ class Choice:
         if self._merger is None:
             if call_id and name and index is not None and not self.drafts:
                 return self._open_first(index, call_id, name, text)
-            self._merger = Merger(self.open_call, self._response.declared_tools)
+            response = self._response
+            self._merger = Merger(self.open_call, response.declared_tools, response.spend)
             if self._first:
                 self._merger.adopt(self.drafts[0], *self._first)
         if not (call_id or name or text):
@@ -140,6 +147,7 @@ class Choice:
         self.announced_calls |= reason.lower() in ANNOUNCING_CALLS
         if not (early and self.finished):
             self._more_is_due = early and any(map(_may_go_on, self.drafts))
+            self._response.reading.charge(3 * len(self.drafts) if early else 0)
         self._response.finishes += not self.finished
         self._response.changed = self.finished = True
         self.steady_index = _NO_INDEX
@@ -150,7 +158,14 @@ class Choice:
         told = (draft.name or not draft.arguments.blank for draft in self.drafts)
         return self.announced_calls and not (self.provider_ran or any(told))
 
-    def close(self) -> list[Draft]:
+    @property
+    def buffered_bytes(self) -> int:
+        held = sum(draft.buffered_bytes for draft in self.drafts)
+        held += sum(ENTRY_BYTES + len(name) for name in self.provider_ran)
+        held += self._merger.buffered_bytes if self._merger else 0
+        return _CHOICE_OVERHEAD + held + (self.text_calls.buffered_bytes if self.text_calls else 0)
+
+    def close(self, budget: Budget) -> list[Draft]:
         """The calls, in order of first appearance."""
         phantoms = 0
         for draft in self.drafts:
@@ -158,7 +173,7 @@ class Choice:
             if draft.copy:
                 draft.use_copy()
         if self._merger:
-            self._merger.close(self._response.settings)
+            self._merger.close(self._response.settings, budget)
         drafts = [d for d in self.drafts if not d.dropped and (d.name or not d.arguments.blank)]
         if len(drafts) > 1 and any(not draft.name and not draft.id for draft in drafts):
             for draft in drafts:
@@ -184,10 +199,13 @@ class Response:
         "failure",
         "finishes",
         "first_usage",
+        "growth",
         "keeps_turns",
         "last_usage",
         "mixed",
         "model",
+        "reading",
+        "scanning",
         "settings",
         "terminated",
         "tools_in_text",
@@ -205,6 +223,9 @@ class Response:
         self.changed = False  # something happened that may end the stream
         self.settings = settings
         self.call_count = 0
+        self.reading = Budget(READING_STEPS)
+        self.scanning: Budget | None = None
+        self.growth = 0  # that the engine has not heard of
         self.allowance = Allowance(settings.max_turn_bytes) if settings.turns else None
         self.first_usage = self.last_usage = b""  # read only when the stream ends
         self.keeps_turns = settings.turns
@@ -232,8 +253,17 @@ class Response:
         return self.allowance.used if self.allowance else 0
 
     @property
-    def scanned_bytes(self) -> int:
-        return sum(c.text_calls.buffered_bytes for c in self.choices.values() if c.text_calls)
+    def buffered_bytes(self) -> int:
+        held = self.text_bytes + len(self.first_usage) + len(self.last_usage)
+        return held + sum(choice.buffered_bytes for choice in self.choices.values())
+
+    def spend(self, steps: int) -> None:
+        self.reading.spend(steps)
+
+    def grow(self, size: int) -> None:
+        """Tell of memory that is out of proportion to the input, which the engine goes by."""
+        self.growth += size
+        self.changed |= self.growth > _USUAL_GROWTH
 
     def note_tools(self, tools: object) -> None:
         """Where tools are declared, text may hold a call. Once wanted, text stays wanted."""
@@ -245,18 +275,20 @@ class Response:
             for choice in self.choices.values() if is_first else ():
                 choice.doubt_text("the tools were declared after the response began")
 
-    def add_text_calls(self, closed: dict[int, list[Draft]]) -> bool:
-        """Put each choice's calls in text after its real ones. False: there are too many."""
-        budget, fits = None, True
+    def add_text_calls(self, closed: dict[int, list[Draft]], budget: StreamBudget) -> bool:
+        """Put each choice's calls in text after its real ones. False: there are too many.
+
+        Raises `OverBudgetError`.
+        """
+        fits = True
         for number, drafts in closed.items():
             choice = self.choices[number]
             if not (calls := choice.text_calls):
                 continue
             calls.tools = self.tools_in_text or calls.tools  # a later record may have replaced them
-            for call in calls.close(drafts, choice.provider_ran, clean=choice.clean):
-                budget = budget or Budget(self.settings.max_normalize_steps)
+            for call in calls.close(drafts, choice.provider_ran, budget, clean=choice.clean):
                 try:
-                    drafts.append(calls.draft(call, self.new_decoder(), budget))
+                    drafts.append(calls.draft(call, self.new_decoder()))
                 except TooManyCallsError:
                     return False
                 choice.drafts.append(drafts[-1])
@@ -279,6 +311,7 @@ class Response:
         if model and not self.model:
             self.model = encodable(shorten(model, 200))
         self.mixed |= opens and self.call_count > 0
+        self.spend(len(self.choices) // CALLS_PER_STEP)
         for choice in self.choices.values() if opens else ():
             if choice.text_calls:
                 choice.text_calls.doubt = "its stream holds text of more than one response"
@@ -291,11 +324,12 @@ class Response:
             if len(self.choices) >= max(self.settings.max_calls_per_stream, 128):
                 raise TooManyCallsError
             choice = self.choices[number] = Choice(self)
+            self.grow(_LARGEST_PART)
         return choice
 
     def fail(self, outcome: Outcome, reason: str) -> None:
         if self.failure is None or outcome > self.failure[0]:
-            self.failure = outcome, reason
+            self.failure = outcome, shorten(reason, 400)
 
     def terminate(self) -> None:
         self.terminated = self.changed = True
@@ -305,6 +339,7 @@ class Response:
         if self.call_count >= settings.max_calls_per_stream:
             raise TooManyCallsError
         self.call_count += 1
+        self.grow(_LARGEST_PART)
         return ArgumentDecoder(settings.max_depth, settings.max_argument_bytes)
 
 

@@ -6,6 +6,8 @@ from msgspec import Meta, Struct
 
 from toolwire_codecs.targets import DEFAULT_TARGETS, Target
 
+MAX_RECORD_BYTES = 32 * 1024 * 1024
+
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How the engine judges calls, and its limits."""
@@ -66,6 +68,13 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_envelope_bytes: Annotated[int, Meta(ge=1000, description="size of an encoded envelope")] = (
         1_000_000
     )
+    max_output_bytes: Annotated[
+        int, Meta(ge=1000, description="size of all the envelopes of a stream")
+    ] = 16_000_000
+    max_record_bytes: Annotated[
+        int, Meta(ge=1000, description="size of one record or line, once inflated")
+    ] = MAX_RECORD_BYTES
+    max_record_events: Annotated[int, Meta(ge=1, description="events in one record")] = 100_000
     max_turn_bytes: Annotated[
         int, Meta(ge=1, description="text, reasoning and other parts kept for a stream's turns")
     ] = 900_000
@@ -79,7 +88,14 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ] = 20_000
     max_buffered_bytes: Annotated[
         int, Meta(ge=1, description="memory held by open streams, per partition")
-    ] = 256 * 1024 * 1024
+    ] = 128 * 1024 * 1024
+    tenant: Annotated[
+        Annotated[str, Meta(pattern="^(/([^~]|~[01])*)?$")] | None,
+        Meta(
+            description="where `meta` names a stream's tenant; the one that holds most gives way",
+            extra={"metavar": "POINTER"},
+        ),
+    ] = None
     max_stream_seconds: Annotated[float, Meta(gt=0, description="age of a stream")] = 3600.0
     settle_seconds: Annotated[
         float, Meta(ge=0, description="quiet after a finish reason, and the wait for a late record")

@@ -24,7 +24,8 @@ time, and asks the stream which deadline applies.
 from array import array
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias
+from sys import getsizeof
+from typing import Any, Literal, NamedTuple
 from zlib import crc32
 
 from msgspec import DecodeError, Raw, Struct
@@ -34,10 +35,13 @@ from toolwire.outputs import DeadLetter
 from toolwire.probe import Probe, probes_of
 from toolwire.response import Response, TooManyCallsError
 from toolwire.schemas import Toolbox, ToolLoader, ToolsError
+from toolwire.schemas.errors import OverBudgetError
+from toolwire.schemas.rejections import stream_budget_exceeded
 from toolwire.settings import Settings
 from toolwire_codecs.calls import ambiguous
 from toolwire_codecs.dialect import (
     ABSENT,
+    CALLS_PER_STEP,
     Dialect,
     Reader,
     describe_error,
@@ -47,7 +51,10 @@ from toolwire_codecs.dialect import (
 )
 from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.finish_reasons import Outcome
-from toolwire_codecs.framing import DONE
+from toolwire_codecs.framing import DONE, too_long
+from toolwire_codecs.json.lexer import MAX_VALUES
+from toolwire_codecs.json.pointer import split_pointer
+from toolwire_codecs.json.raw import JsonText, text_of
 from toolwire_codecs.json.values import compact_member
 from toolwire_codecs.providers import DIALECTS, detect
 from toolwire_codecs.records import Record, UnreadableError, describe, events_in
@@ -56,10 +63,9 @@ from toolwire_codecs.unread_calls import call_names_in
 UNREADABLE_RECORD = "one of its records could not be read"
 STREAM_OVERHEAD = 2000
 
-_Place: TypeAlias = tuple[int, Any]  # a record's offset and source
-
 _MAX_CALL_NAMES = 16
-_EARLY_OVERHEAD = 400
+_EARLY_OVERHEAD = 800
+_STEPS_PER_EVENT = 25
 _UNREADABLE = (UnreadableError, DecodeError, UnicodeError)
 _NOT_AT_FAULT = "The call was not run, and this is no mistake in it. Send it again."
 _MIXED = "its stream holds events of more than one response"
@@ -88,8 +94,17 @@ NEVER_CONFIRMED = Ending("eof", "the awaited end of the stream never came")
 IDLE = Ending("timeout", "the stream was quiet for longer than idle_seconds")
 TOO_OLD = Ending("timeout", "the stream ran for longer than max_stream_seconds")
 TOO_MANY_CALLS = Ending("error", "the stream has more calls than max_calls_per_stream")
+TOO_MUCH_WORK = Ending("error", "reading the stream reached a limit on work")
 TOO_MANY_STREAMS = Ending("error", "it was the oldest stream when max_open_streams was reached")
 TOO_MANY_BYTES = Ending("error", "it was the largest stream when max_buffered_bytes was reached")
+
+
+class _Place(NamedTuple):
+    """Where a record stood. Whoever keeps this keeps the record's `size` bytes alive."""
+
+    offset: int
+    source: Any
+    size: int
 
 
 class _Early(Struct, gc=False):
@@ -104,33 +119,46 @@ class _Early(Struct, gc=False):
 class Options:
     """What a stream's wrapped records have said about the stream itself."""
 
-    __slots__ = ("await_end", "meta", "targets", "tools", "tools_size")
+    __slots__ = ("_tenant_at", "await_end", "meta", "targets", "tenant", "tools", "tools_size")
 
     def __init__(self, settings: Settings, tools: Toolbox | None) -> None:
         self.await_end = False
         self.meta: Raw | None = None
         self.targets = settings.targets
         self.tools: Toolbox | Fault | None = tools
-        self.tools_size = 0
+        self.tools_size = 0  # of its own, not of the configured ones
+        self.tenant = b""
+        self._tenant_at = settings.tenant
 
     def update(self, record: Record, loader: ToolLoader | None) -> None:
         """Without a loader, `tools` are ignored. Raises `msgspec.DecodeError` for a bad `meta`."""
         if record.await_end:
             self.await_end = True
         if record.targets is not None:
-            self.targets = record.targets
+            self.targets = tuple(dict.fromkeys(record.targets))
         if loader and (definitions := bytes(record.tools)) not in (b"", b"null"):
             try:
-                self.tools, self.tools_size = loader.load(definitions), len(definitions)
+                self.tools = loader.load(definitions)
+                self.tools_size = self.tools.size
             except ToolsError as error:
                 message = f"The stream's tool definitions cannot be used: {error}"
                 self.tools = Fault("invalid_schema", f"{message}. This is no mistake in the call.")
         if record.meta and record.meta != self.meta:
             meta = compact_member(record.meta, "meta")
-            self.meta = self.meta if meta == b"null" else Raw(meta)
+            if meta != b"null":
+                self.meta = Raw(meta)
+                self.tenant = b"" if self._tenant_at is None else _tenant(meta, self._tenant_at)
 
     def declared_tools(self) -> Collection[str]:
         return self.tools.names if isinstance(self.tools, Toolbox) else ()
+
+
+def _tenant(meta: bytes, pointer: str) -> bytes:
+    """Empty if `meta` names none. However a name is escaped, it is one tenant's."""
+    try:
+        return text_of(JsonText(b"[%b]" % meta).find("0", *split_pointer(pointer))) or b""
+    except ValueError:
+        return b""
 
 
 class Stream:
@@ -144,6 +172,8 @@ class Stream:
         "_held_bytes",
         "_loader",
         "_loss",
+        "_max_bytes",
+        "_measured",
         "_reader",
         "_unrecognized",
         "dialect",
@@ -193,6 +223,8 @@ class Stream:
         self._decode_delta: Callable[[bytes | Raw], object] | None = None
         self._digests = array("I")  # of the records applied so far, by `seq`
         self._held_bytes = 0
+        self._measured: int | None = None
+        self._max_bytes = settings.max_record_bytes
         self._loss: str | None = None  # how it is known that an event was lost
         self._call_names: dict[str, _Place] = {}  # tools that seem to be called, and where
         self._finishes_at_loss: int | None = None
@@ -201,6 +233,10 @@ class Stream:
     @property
     def next_seq(self) -> int:
         return len(self._digests)
+
+    @property
+    def _max_events(self) -> int:
+        return self.response.settings.max_record_events
 
     @property
     def may_settle(self) -> bool:
@@ -213,16 +249,24 @@ class Stream:
         if self._loss:
             message = f"Part of the response was lost on its way: {self._loss}. {_NOT_AT_FAULT}"
             return Fault("lost_events", message)
+        if self.ending is TOO_MUCH_WORK:
+            return stream_budget_exceeded("reading its events")
         return ambiguous(_MIXED) if self.response.mixed else None
 
     @property
     def buffered_bytes(self) -> int:
-        drafts = sum(draft.buffered_bytes for draft in self.response.drafts)
-        records = self._held_bytes + 8 * len(self._digests)
-        response = self.response
-        reply = response.text_bytes + response.scanned_bytes
-        reply += len(response.first_usage) + len(response.last_usage)
-        return STREAM_OVERHEAD + drafts + records + reply + len(self.options.meta or b"")
+        """All that it holds but its tools, which it may share."""
+        if self._measured is None:
+            records = self._held_bytes + 8 * len(self._digests) + len(self.options.meta or b"")
+            labels = getsizeof(self.name) + len(self.options.tenant)
+            reader = self._reader.buffered_bytes if self.dialect else 0
+            held = records + labels + reader + self.response.buffered_bytes
+            self._measured = STREAM_OVERHEAD + held
+        return self._measured
+
+    def shed_text(self) -> None:
+        self.response.shed_text()
+        self._measured = None
 
     def accept(
         self, record: Record, size: int, offset: int, source: Any, time: int | None, clock: int
@@ -232,9 +276,11 @@ class Stream:
         An offset of 0 is also that of a record that stands on no line of a log.
         """
         self.last_offset, self.seen_at = offset or self.last_offset, clock
-        self.last_time = time or clock
+        self.last_time, self._measured = time or clock, None
         seq, digests = record.seq, self._digests
-        if record.flag and record.is_loss_notice:
+        if size > self._max_bytes:
+            self._unreadable(UnreadableError(too_long(self._max_bytes)), offset, source)
+        elif record.flag and record.is_loss_notice:
             self._apply(record, offset, source)
         elif self.early or not (seq is None or seq == len(digests)):
             self._reorder(record, size, offset, source)
@@ -249,7 +295,7 @@ class Stream:
                 self.sequenced = False
             else:
                 digests.append(crc32(record.data) if only_data else digest(record))
-            if not (only_data and self._read_delta(record.data)):
+            if not (only_data and size <= MAX_VALUES and self._read_delta(record.data)):
                 self._apply(record, offset, source)
         if self.response.changed:
             self.response.changed = False
@@ -302,7 +348,7 @@ class Stream:
                 self.lose(f"record {seq} came twice and said different things")
                 self._refuse("late", f"record {seq} differs from its first copy", offset, source)
         else:
-            self._hold(seq, _Early(record, _EARLY_OVERHEAD + size, offset, source))
+            self._hold(seq, _Early(record, _EARLY_OVERHEAD + 2 * size, offset, source))
         if not early:
             self.marked_at = None
             self.response.changed = True
@@ -332,7 +378,7 @@ class Stream:
         if record.end or self.options.await_end:
             return bool(record.end)
         try:
-            return any(probe.terminal for probe in probes_of(record))
+            return any(probe.terminal for probe in probes_of(record, self._max_events))
         except UnreadableError:
             return False
 
@@ -341,7 +387,7 @@ class Stream:
     def _apply(self, record: Record, offset: int, source: Any) -> None:
         """The one way in: the record's options, then its events, then its `end`."""
         if self.ending:
-            self.letters += late_letters(record, offset, source)
+            self.letters += late_letters(record, offset, source, self._max_events)
             return
         self._apply_options(record, offset, source)
         self._apply_events(record, offset, source)
@@ -360,7 +406,11 @@ class Stream:
         elif record.flag:
             self.notices[record.flag] = _NOTICES[record.flag]
         try:
+            tenant, tools = self.options.tenant, self.options.tools
             self.options.update(record, self._loader)
+            self.response.changed |= self.options.tenant != tenant
+            if self.options.tools is not tools:
+                self.response.grow(self.options.tools_size - len(record.tools))
             self.response.note_tools(self.options.tools)
             if record.dialect and record.dialect not in DIALECTS:
                 raise UnreadableError(f"`dialect` must be one of {', '.join(DIALECTS)}")
@@ -380,21 +430,27 @@ class Stream:
     def _apply_events(self, record: Record, offset: int, source: Any) -> None:
         """Events after one that is unreadable still apply, so that their calls are reported."""
         problem: Exception | None = None
-        events = events_in(record.data)
+        events = events_in(record.data, self._max_events)
+        reading = self.response.reading
+        reading.left = min(reading.left + len(record.data), reading.steps)
+        place = _Place(offset, source, len(record.data) + len(record.tools) + len(record.meta))
         for event in events:
             try:
                 if not isinstance(event, bytes):
                     problem = problem or event
                 elif len(events) > 1 and not self.response.terminated and self._read_delta(event):
                     continue
-                elif not self._apply_event(event, (offset, source)) and not self._unrecognized:
+                elif not self._apply_event(event, place) and not self._unrecognized:
                     letter = DeadLetter("unreadable", _NO_DIALECT, self.name, offset, source)
                     self._unrecognized = letter
-                    self._held_bytes += len(record.data)  # its source is kept
+                    self._held_bytes += place.size
             except _UNREADABLE as error:
                 problem = problem or error
             except TooManyCallsError:
                 self._end(TOO_MANY_CALLS)
+                break
+            except OverBudgetError:
+                self._end(TOO_MUCH_WORK)
                 break
         if self.response.terminated:
             self._decode_delta = None  # from here on, each event is probed first
@@ -416,6 +472,7 @@ class Stream:
             self.saw_done = True
             response.terminate()
             return True
+        response.spend(_STEPS_PER_EVENT * (1 + response.terminated))
         if response.terminated and Probe(event).pieces:
             response.mixed = True
         if self.dialect is None and (dialect := detect(outline_of(event))):
@@ -448,19 +505,22 @@ class Stream:
         with suppress(ValueError, RecursionError):
             if self._decode_delta and self._decode_delta(event):
                 return
-        for name in sorted(names):
-            if any(draft.name.endswith(name) for draft in self.response.drafts):
+        drafts = self.response.drafts
+        called = {draft.name for draft in drafts}
+        self.response.spend(len(drafts) + len(names - called) * len(called) // CALLS_PER_STEP)
+        for name in sorted(names - called):
+            if any(each.endswith(name) for each in called):
                 continue  # the reader took it, as a name or as the latest piece of one
             if len(self._call_names) < _MAX_CALL_NAMES and name[:200] not in self._call_names:
                 self._call_names[name[:200]] = place
-                self._held_bytes += len(event)  # its source is kept
+                self._held_bytes += place.size
 
     def _report_unread_calls(self) -> None:
         """A tool that seemed to be called, with no call and no provider's run to account for it."""
         drafts, choices = self.response.drafts, self.response.choices.values()
         called = {draft.name[:200] for draft in drafts}
         ran = [name for choice in choices for name in choice.provider_ran]
-        for name, (offset, source) in self._call_names.items():
+        for name, (offset, source, _) in self._call_names.items():
             if name not in called and not any(name in each for each in ran):
                 self.notices["unread_call"] = Diagnostic("unread_call", "", _UNREAD_CALL)
                 self.letters.append(
@@ -498,10 +558,10 @@ def digest(record: Record) -> int:
     return crc32(record.meta, crc32(record.tools, said))
 
 
-def late_letters(record: Record, offset: int, source: Any) -> list[DeadLetter]:
+def late_letters(record: Record, offset: int, source: Any, max_events: int) -> list[DeadLetter]:
     """A record of an ended stream is dropped, unless that would hide a call or a reused id."""
     try:
-        has_calls = any(probe.pieces for probe in probes_of(record))
+        has_calls = any(probe.pieces for probe in probes_of(record, max_events))
     except UnreadableError as error:
         return [DeadLetter("unreadable", str(error), record.stream, offset, source)]
     return [DeadLetter("late", _REUSED, record.stream, offset, source)] if has_calls else []

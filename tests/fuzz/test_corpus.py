@@ -29,7 +29,7 @@ def test_seed(path):
 def test_seeded_mutations(target):
     check, pool, dice = load_check(target), seeds(target), random.Random(1)
     mutator = JsonMutator(pool)
-    for _ in range(150):
+    for _ in range(40 if target == "costs" else 150):  # that one traces every line
         check(mutator.mutate(dice.choice(pool), dice))
 
 

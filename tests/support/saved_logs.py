@@ -5,8 +5,9 @@ import json
 import struct
 from zlib import crc32
 
+from toolwire.settings import MAX_RECORD_BYTES
 from toolwire_workers.files.logs import LogReader
-from toolwire_workers.files.records import MAX_RECORD_BYTES, LogValue, Unreadable
+from toolwire_workers.files.records import LogValue, Unreadable
 
 ARGUMENTS = {"to": "Zoë 🌍", "note": 'a "b" [c] {d}\\'}
 TOOLS = [

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from toolwire.schemas import Toolbox, ToolLoader
     from toolwire_workers.files.pick import Picker
 
-RecordBytes = Annotated[int, Meta(ge=1000, description="size of one line or record of a log file")]
 OverrideTools = Annotated[
     str | None,
     Meta(

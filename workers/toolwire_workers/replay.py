@@ -14,7 +14,6 @@ from toolwire_workers.files.capturing import LogCapture, Named, partition_of
 from toolwire_workers.files.envelopes import NOT_EVENTS, mark_envelopes
 from toolwire_workers.files.logs import LogReader
 from toolwire_workers.files.records import (
-    MAX_RECORD_BYTES,
     LogItem,
     Notice,
     Problem,
@@ -28,12 +27,11 @@ Result: TypeAlias = Emitted | ProgressEnvelope | Problem
 def replay_files(
     paths: Iterable[str],
     setup: Setup,
-    max_record_bytes: int = MAX_RECORD_BYTES,
     on_read: Callable[[int], None] | None = None,
     watch: Watch | None = None,
 ) -> Iterator[list[Result]]:
     """Envelopes and problems in order, in batches. Each batch comes before the next read."""
-    reader = LogReader(max_record_bytes, in_bulk=setup.picker is None)
+    reader = LogReader(setup.settings.max_record_bytes, in_bulk=setup.picker is None)
     run = Replay(setup, watch)
     for path in paths:
         yield from run.play(path, reader.read(path, on_read))

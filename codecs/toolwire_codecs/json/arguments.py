@@ -10,6 +10,7 @@ import re
 from decimal import InvalidOperation
 from hashlib import blake2b
 from itertools import pairwise
+from sys import getsizeof
 
 import ijson
 
@@ -73,6 +74,10 @@ class Structure:
             if self.broken or self.too_deep:
                 return
 
+    def stop(self) -> None:
+        """No more text will be fed, so the parser can go."""
+        self._parser = None
+
     def _skeleton(self, text: str) -> str:
         was_in_string = self._lexer.in_string
         outside = self._lexer.split(self._held + text)[2 if was_in_string else 0 :: 2]
@@ -105,6 +110,8 @@ PREVIEW_CHARACTERS = 256
 # Text is scanned in runs of this length, so a short call is decoded once and never scanned.
 _RUN = 512
 _PIECE_OVERHEAD = 64
+_PARSER_BYTES = 6000
+_EMPTY_TEXT = getsizeof("")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -134,6 +141,7 @@ class ArgumentDecoder:
         "_room",
         "_scanned",
         "_structure",
+        "_text_bytes",
         "free_text",
         "max_bytes",
         "max_depth",
@@ -157,6 +165,7 @@ class ArgumentDecoder:
         self._let_go: blake2b | None = None  # the hash of the text that is no longer kept
         self._room = _RUN
         self._scanned = 0
+        self._text_bytes = 0  # as held: one emoji makes each character beside it take four
         self._structure: Structure | None = None
 
     def feed(self, text: str) -> None:
@@ -180,8 +189,8 @@ class ArgumentDecoder:
 
     @property
     def buffered_bytes(self) -> int:
-        kept = 0 if self.overflowed else self.size
-        return kept + _RUN - self._room + _PIECE_OVERHEAD * len(self.pieces)
+        kept = self._text_bytes + _PARSER_BYTES if self._structure and not self.overflowed else 0
+        return kept + 4 * (_RUN - self._room) + _PIECE_OVERHEAD * len(self.pieces)
 
     def text(self) -> str | Fault:
         """All the text so far, or the limit that it broke."""
@@ -206,6 +215,7 @@ class ArgumentDecoder:
         structure = self._structure = self._structure or Structure(self.max_depth)
         text = "".join(self.pieces[self._scanned :])
         self.size += _utf8_size(text)
+        self._text_bytes += getsizeof(text) - _EMPTY_TEXT
         if len(self.preview) < PREVIEW_CHARACTERS:
             head = [self.preview, text[: 2 * PREVIEW_CHARACTERS]]
             self.preview = join_pieces(head)[:PREVIEW_CHARACTERS]
@@ -215,6 +225,7 @@ class ArgumentDecoder:
                 self._keep_last_snapshot()
         if self.size > self.max_bytes or structure.too_deep:
             self.overflowed = True
+            structure.stop()
             self._release(len(self.pieces))
         self._scanned = len(self.pieces)
         self._room = _RUN
@@ -224,6 +235,7 @@ class ArgumentDecoder:
         if len(self.pieces) > 1 and are_snapshots(self.pieces):
             self._release(len(self.pieces) - 1)
             self.size = _utf8_size(self.pieces[0])
+            self._text_bytes = getsizeof(self.pieces[0])
             self.snapshots_dropped = True
 
     def _release(self, count: int) -> None:

@@ -5,10 +5,15 @@ This checks no grammar. It is for finding where values begin and end without dec
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 
 DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 
+# Decoded, a value takes up to a hundred times its bytes, so a text's size is not limit enough.
+MAX_VALUES = 1_000_000
+TOO_MANY_VALUES = f"it holds over {MAX_VALUES:,} JSON values"
+
+_UP_TO_VALUE = re.compile(rb'(?:[^"\[{,]++|"(?:[^"\\\n]++|\\.)*+"?)*+(?:[\[{,]|\Z)')
 _BRACKET = re.compile(r"[][{}]")
 _MARK = re.compile(r"[][{},:]")
 
@@ -61,6 +66,17 @@ class Lexer:
 def depth(text: str) -> int:
     """How deep the containers of a whole text nest."""
     return max(_depths(Lexer().split(text), 0))
+
+
+def count_values(text: bytes) -> int:
+    """About how many the text holds. Counting stops just past `MAX_VALUES`."""
+    return sum(1 for _ in islice(_UP_TO_VALUE.finditer(text), MAX_VALUES + 1))
+
+
+def has_too_many_values(text: bytes) -> bool:
+    if len(text) <= MAX_VALUES or sum(map(text.count, b"[{,")) <= MAX_VALUES:
+        return False
+    return count_values(text) > MAX_VALUES
 
 
 def _depths(pieces: list[str], initial: int) -> list[int]:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import DecodeError, Raw, Struct
 
-from toolwire_codecs.json.lexer import Lexer
+from toolwire_codecs.json.lexer import MAX_VALUES, TOO_MANY_VALUES, Lexer, has_too_many_values
 from toolwire_codecs.json.pointer import value_at
 
 T = TypeVar("T")
@@ -33,6 +33,8 @@ _STRING = msgspec.json.Decoder(str)
 
 def decode_tolerantly(decoder: msgspec.json.Decoder[T], data: bytes | Raw) -> T:
     """Like `decoder.decode`, but every failure is a `msgspec.DecodeError`."""
+    if len(data) > MAX_VALUES and has_too_many_values(bytes(data)):
+        raise DecodeError(TOO_MANY_VALUES)
     try:
         return decoder.decode(data)
     except msgspec.ValidationError:

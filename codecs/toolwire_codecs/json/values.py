@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from toolwire_codecs.findings import Fault, shorten
-from toolwire_codecs.json.lexer import depth
+from toolwire_codecs.json.lexer import TOO_MANY_VALUES, depth, has_too_many_values
 
 # Fractions are Decimal, never float, so that no digit is lost.
 Json: TypeAlias = "bool | int | Decimal | str | list[Json] | dict[str, Json] | None"
@@ -53,7 +53,9 @@ def decode(text: str, max_depth: int) -> Decoded | Fault:
 
 def compact_member(value: msgspec.Raw, name: str) -> bytes:
     """A checked, one-line copy of JSON that is passed on unread. `Raw` checks nothing itself."""
-    decoded = decode(bytes(value).decode(errors="surrogateescape"), _MEMBER_DEPTH)
+    if has_too_many_values(text := bytes(value)):
+        raise msgspec.DecodeError(f"`{name}` cannot be used: {TOO_MANY_VALUES}")
+    decoded = decode(text.decode(errors="surrogateescape"), _MEMBER_DEPTH)
     if isinstance(decoded, Fault):
         raise msgspec.DecodeError(f"`{name}` is malformed, or nested over {_MEMBER_DEPTH} deep")
     return decoded.compact

@@ -1,6 +1,7 @@
 """Make each envelope fit its limits, by leaving out what can be spared and saying so."""
 
-from typing import Protocol
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol, TypeAlias
 
 from msgspec import structs
 
@@ -14,10 +15,28 @@ from toolwire_codecs.json.values import encode
 
 _LONGEST_DIAGNOSTIC = 1000
 _LONGEST_RAW = 2000
+_LEAST_ENVELOPE = 1000
+_REJECTION_BYTES = 4000  # with `retry` for each target
+_NOTICE_BYTES = 250  # `meta` as a key, and the notices of two fields left out
 
 
 class _Build(Protocol):
     def __call__(self, verdict: Verdict, *, bare: bool = False) -> CallEnvelope: ...
+
+
+Judged: TypeAlias = tuple[_Build, Verdict]
+_Fitted: TypeAlias = tuple[CallEnvelope | EndEnvelope, bytes]
+
+
+class _Limit(NamedTuple):
+    """The room that an envelope has, and the setting that is the cause."""
+
+    size: int
+    setting: str
+    value: int
+
+    def __str__(self) -> str:
+        return f"{self.setting} ({self.value})"
 
 
 def bound_diagnostics(diagnostics: list[Diagnostic], limit: int) -> list[Diagnostic]:
@@ -40,22 +59,72 @@ def stand_in(verdict: Verdict, arguments: ArgumentDecoder) -> bytes:
     return encode(encodable(text))
 
 
-def fit_call(build: _Build, verdict: Verdict, settings: Settings) -> tuple[CallEnvelope, bytes]:
-    limit = settings.max_envelope_bytes
+def fit_stream(judged: list[Judged], end: EndEnvelope, settings: Settings) -> list[_Fitted]:
+    """A stream's envelopes, each within its own limit and all within theirs."""
+    own = _Limit(settings.max_envelope_bytes, "max_envelope_bytes", settings.max_envelope_bytes)
+    room = settings.max_output_bytes - _least_for_end(end, settings)
+    calls: list[tuple[CallEnvelope, bytes]] = []
+    left = room
+    for build, verdict in judged:
+        calls.append(_fit_call(build, verdict, own))
+        if (left := left - len(calls[-1][1])) < 0:
+            calls = list(_share(judged, room, len(end.meta or b""), own, settings))
+            left = room - sum(len(encoded) for _, encoded in calls)
+            break
+    end.calls, end.rejected = len(calls), sum(call.error is not None for call, _ in calls)
+    left += settings.max_output_bytes - room
+    return [*calls, _fit_end(end, own if left >= own.size else _output_limit(left, settings))]
+
+
+def _least_for_end(end: EndEnvelope, settings: Settings) -> int:
+    """Its text gives way to the calls, and the rest does not."""
+    size = _LEAST_ENVELOPE + len(end.stream) + len(end.meta or b"")
+    return min(size, settings.max_envelope_bytes, settings.max_output_bytes // 4)
+
+
+def _output_limit(size: int, settings: Settings) -> _Limit:
+    return _Limit(size, "max_output_bytes", settings.max_output_bytes)
+
+
+def _share(
+    judged: list[Judged], room: int, meta: int, own: _Limit, settings: Settings
+) -> Iterator[tuple[CallEnvelope, bytes]]:
+    """Set aside room for each call's rejection, then for its arguments, then for what is spare."""
+    needs, shares = [], []
+    for build, verdict in judged:
+        envelope = build(verdict)
+        envelope.original = envelope.providers = envelope.meta = None
+        needs.append(len(encode(envelope)) + meta + _NOTICE_BYTES)
+        shares.append(min(needs[-1], _REJECTION_BYTES + len(envelope.stream), room // len(judged)))
+    spare = room - sum(shares)
+    for place, need in enumerate(needs):
+        if need - shares[place] <= spare and need - _NOTICE_BYTES <= own.size:
+            spare -= need - shares[place]
+            shares[place] = need
+    for (build, verdict), share in zip(judged, shares, strict=True):
+        size = share + max(spare, 0)
+        fitted = _fit_call(
+            build, verdict, own if size >= own.size else _output_limit(size, settings)
+        )
+        spare += share - len(fitted[1])
+        yield fitted
+
+
+def _fit_call(build: _Build, verdict: Verdict, limit: _Limit) -> tuple[CallEnvelope, bytes]:
     envelope = build(verdict)
     encoded = encode(envelope)
-    if len(encoded) <= limit:
+    if len(encoded) <= limit.size:
         return envelope, encoded
     if verdict.fault is None:
         encoded = _trim(envelope, limit, ("original", "providers"), verdict.diagnostics)
-        if len(encoded) <= limit:
+        if len(encoded) <= limit.size:
             return envelope, encoded
     preview = verdict.text[:PREVIEW_CHARACTERS]
     fault = verdict.fault or _too_large(len(encoded), limit)
     # A rejected call is always given a form for the history, so its arguments go first.
     small = structs.replace(verdict, fault=fault, arguments=None)
     if verdict.fault is None:
-        small.text = f"{preview}...[{len(encoded)} bytes in all; the limit is {limit}]"
+        small.text = f"{preview}...[{len(encoded)} bytes in all; the limit is {limit.size}]"
     for bare in (False, True):
         envelope = build(small, bare=bare)
         if verdict.fault is None:
@@ -64,7 +133,7 @@ def fit_call(build: _Build, verdict: Verdict, settings: Settings) -> tuple[CallE
         if bare:
             envelope.diagnostics = [_notice("details", limit)]
         encoded = _trim(envelope, limit, spare, [] if bare else verdict.diagnostics)
-        if len(encoded) <= limit:
+        if len(encoded) <= limit.size:
             return envelope, encoded
     envelope.call = Call(envelope.call.id[:10], envelope.call.name[:10])
     envelope.error = Fault(fault.code, "The call was not run.")
@@ -72,30 +141,30 @@ def fit_call(build: _Build, verdict: Verdict, settings: Settings) -> tuple[CallE
     return envelope, encode(envelope)
 
 
-def fit_end(envelope: EndEnvelope, settings: Settings) -> tuple[EndEnvelope, bytes]:
+def _fit_end(envelope: EndEnvelope, limit: _Limit) -> tuple[EndEnvelope, bytes]:
     encoded = encode(envelope)
-    if envelope.turns and len(encoded) > settings.max_envelope_bytes:
-        encoded = _trim_turns(envelope, settings.max_envelope_bytes)
-    if len(encoded) > settings.max_envelope_bytes:
+    if envelope.turns and len(encoded) > limit.size:
+        encoded = _trim_turns(envelope, limit)
+    if len(encoded) > limit.size:
         left_out = "details" if envelope.meta is None else "meta"
         envelope.meta = None
         envelope.diagnostics = [
             *(each for each in envelope.diagnostics if each.code == "text_omitted"),
-            _notice(left_out, settings.max_envelope_bytes),
+            _notice(left_out, limit),
         ]
         encoded = encode(envelope)
-    if len(encoded) > settings.max_envelope_bytes:
+    if len(encoded) > limit.size:
         envelope.reason = envelope.model = None
         encoded = encode(envelope)
     return envelope, encoded
 
 
-def _trim_turns(envelope: EndEnvelope, limit: int) -> bytes:
+def _trim_turns(envelope: EndEnvelope, limit: _Limit) -> bytes:
     """Leave out whole parts, the largest first, and `turns` itself if that is not enough."""
-    notice = text_omitted(f"it does not fit max_envelope_bytes ({limit})")
+    notice = text_omitted(f"it does not fit {limit}")
     envelope.diagnostics = [*(d for d in envelope.diagnostics if d.code != notice.code), notice]
     turns = envelope.turns or []
-    excess = len(encode(envelope)) - limit
+    excess = len(encode(envelope)) - limit.size
     parts = [(len(encode(p)), p, turn) for turn in turns for p in turn.parts if p.type != "call"]
     left_out = set()
     for size, part, turn in sorted(parts, key=lambda entry: -entry[0]):
@@ -111,33 +180,35 @@ def _trim_turns(envelope: EndEnvelope, limit: int) -> bytes:
 
 
 def _trim(
-    envelope: CallEnvelope, limit: int, spare: tuple[str, ...], diagnostics: list[Diagnostic]
+    envelope: CallEnvelope, limit: _Limit, spare: tuple[str, ...], diagnostics: list[Diagnostic]
 ) -> bytes:
     """Leave out the spare fields one by one, then the diagnostics, until the envelope fits."""
     encoded = encode(envelope)
     notices: list[Diagnostic] = []
     for field in spare:
-        if len(encoded) > limit and getattr(envelope, field) is not None:
+        if len(encoded) > limit.size and getattr(envelope, field) is not None:
             setattr(envelope, field, None)
             notices.append(_notice(field, limit))
             envelope.diagnostics.append(notices[-1])
             encoded = encode(envelope)
-    if len(encoded) > limit and len(diagnostics) > 1:
+    if len(encoded) > limit.size and len(diagnostics) > 1:
         envelope.diagnostics = bound_diagnostics(diagnostics, 1) + notices
         encoded = encode(envelope)
     return encoded
 
 
-def _notice(field: str, limit: int) -> Diagnostic:
-    return Diagnostic(f"{field}_omitted", "", f"Left out to fit max_envelope_bytes ({limit}).")
+def _notice(field: str, limit: _Limit) -> Diagnostic:
+    return Diagnostic(f"{field}_omitted", "", f"Left out to fit {limit}.")
 
 
-def _too_large(size: int, limit: int) -> Fault:
-    return Fault(
-        "arguments_too_large",
-        f"The call takes {size} bytes with all that goes with it, and the limit is {limit}. "
-        "Send less in one call, or split the work over several calls.",
+def _too_large(size: int, limit: _Limit) -> Fault:
+    advice = (
+        f"the limit is {limit.size}. Send less in one call, or split the work over several calls"
     )
+    if limit.setting == "max_output_bytes":
+        advice = f"the calls of its response do not all fit {limit}. Send it again by itself"
+    message = f"The call takes {size} bytes with all that goes with it, and {advice}."
+    return Fault("arguments_too_large", message)
 
 
 def _bounded(text: str) -> str:

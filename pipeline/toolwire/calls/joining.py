@@ -3,6 +3,9 @@
 from msgspec import Struct
 
 from toolwire.normalize import repair_syntax
+from toolwire.schemas.errors import OverBudgetError
+from toolwire.schemas.limits import Budget, decoding_steps
+from toolwire.schemas.rejections import stream_budget_exceeded
 from toolwire.settings import Settings
 from toolwire_codecs.calls import ambiguous, truncated
 from toolwire_codecs.findings import Diagnostic, Fault
@@ -37,12 +40,21 @@ class Reading(Struct):
         return any(change in (_PLACEHOLDER, _SNAPSHOTS, _RESENT) for change in self.changes)
 
 
-def read_arguments(arguments: ArgumentDecoder, settings: Settings) -> Reading:
+def read_arguments(arguments: ArgumentDecoder, settings: Settings, budget: Budget) -> Reading:
+    try:
+        return _read(arguments, settings, budget)
+    except OverBudgetError:
+        start = join_pieces(arguments.pieces[:PREVIEW_CHARACTERS])[:PREVIEW_CHARACTERS]
+        return Reading(start, stream_budget_exceeded("decoding arguments"))
+
+
+def _read(arguments: ArgumentDecoder, settings: Settings, budget: Budget) -> Reading:
     text = arguments.text()
     if isinstance(text, Fault):
         return Reading(arguments.preview, text)
     if arguments.free_text:
         return Reading(text, _as_string(text))
+    budget.spend(decoding_steps(text))
     if arguments.snapshots_dropped:
         return _read_snapshots(arguments.pieces, settings) or Reading(text, _BROKEN_OFF)
     result = decode(text, settings.max_depth)
@@ -50,6 +62,7 @@ def read_arguments(arguments: ArgumentDecoder, settings: Settings) -> Reading:
         return Reading(text, result)
     if arguments.blank:
         return Reading(text, EMPTY, blank=True)
+    budget.spend(len(text))  # they go through it in Python
     reading = _read_departures(arguments.pieces, text, settings)
     if isinstance(reading.result, Fault) and reading.result.code == "depth_exceeded":
         # How much of such a text was kept depends on where it was cut; its start does not.

@@ -4,12 +4,14 @@ from hashlib import blake2b
 
 from msgspec import UNSET, Raw
 
-from toolwire.calls.fitting import bound_diagnostics, fit_call, fit_end, stand_in
+from toolwire.calls.fitting import Judged, bound_diagnostics, fit_stream, stand_in
 from toolwire.calls.verdict import Verdict, judge
 from toolwire.envelopes import AssistantTurn, Call, CallEnvelope, EndEnvelope, Finish
 from toolwire.outputs import Emitted
+from toolwire.schemas import StreamBudget
+from toolwire.schemas.errors import OverBudgetError
 from toolwire.settings import Settings
-from toolwire.stream import TOO_MANY_CALLS, Ending, Stream
+from toolwire.stream import TOO_MANY_CALLS, TOO_MUCH_WORK, Ending, Stream
 from toolwire.turns import TurnBuilder
 from toolwire.usage import usage_of
 from toolwire_codecs.calls import Draft
@@ -30,38 +32,36 @@ _FINISHES: dict[Outcome, Finish] = {
 _MISSING_ID = Diagnostic("id_missing", "", "The call had no id, and was given one.")
 _SHARED_ID = Diagnostic("id_shared", "", "The call had an earlier one's id, and was given its own.")
 _MISSING_CALL = Diagnostic("missing_call", "", "The finish reason announces calls, and none came.")
+_UNSEARCHED = Diagnostic(
+    "text_unsearched", "", "The text has too much markup, and its end was not searched for calls."
+)
 _LONGEST_MESSAGE = 8000
 
 
 def release(stream: Stream, ending: Ending, settings: Settings) -> list[Emitted]:
     response = stream.response
-    closed = {number: choice.close() for number, choice in sorted(response.choices.items())}
-    if response.tools_in_text and not response.add_text_calls(closed) and not ending.void:
-        ending = TOO_MANY_CALLS
+    budget = StreamBudget(settings.max_normalize_steps)
+    closed = {number: choice.close(budget) for number, choice in sorted(response.choices.items())}
+    if response.tools_in_text:
+        ending = _add_text_calls(stream, closed, budget, ending)
     void = ending.void
     if response.failure and not void:
         kind = "an error" if response.failure[0] is Outcome.ERROR else "a refusal or an abort"
         void = f"the provider ended the response with {kind}"
-    emitted: list[Emitted] = []
-    source = stream.first_offset, stream.last_offset, stream.last_time
-    rejected = steps = 0
     turns = _turns(stream, closed) if settings.turns else None
     end = _end_envelope(stream, ending)
     end.turns = turns
+    judged: list[Judged] = []
     for number, drafts in closed.items():
         choice = response.choices[number]
         taken: set[str] = set()
         for index, draft in enumerate(drafts):
-            verdict = judge(draft, choice, stream, void, settings, steps)
-            steps += verdict.steps
+            verdict = judge(draft, choice, stream, void, settings, budget)
             call = _ReleasedCall(stream, number, index, draft, verdict, end.finish, settings)
             call.claim_id(taken)
-            envelope, encoded = fit_call(call.envelope, verdict, settings)
-            rejected += envelope.error is not None
-            emitted.append(Emitted(envelope, encoded, *source))
-    end.calls, end.rejected = len(emitted), rejected
-    end, encoded = fit_end(end, settings)
-    return [*emitted, Emitted(end, encoded, *source)]
+            judged.append((call.envelope, verdict))
+    source = stream.first_offset, stream.last_offset, stream.last_time
+    return [Emitted(each, data, *source) for each, data in fit_stream(judged, end, settings)]
 
 
 class _ReleasedCall:
@@ -144,6 +144,20 @@ class _ReleasedCall:
             call.arguments = canonical
             envelope.providers = shape_calls(wire, stream.options.targets)
         return envelope
+
+
+def _add_text_calls(
+    stream: Stream, calls: dict[int, list[Draft]], budget: StreamBudget, ending: Ending
+) -> Ending:
+    """Returns the ending that stands."""
+    response = stream.response
+    try:
+        limit = None if response.add_text_calls(calls, budget) else TOO_MANY_CALLS
+    except OverBudgetError:
+        limit = TOO_MUCH_WORK
+    if response.scanning and response.scanning.left < 0:
+        stream.notices[_UNSEARCHED.code] = _UNSEARCHED
+    return limit if limit and not ending.void else ending
 
 
 def _turns(stream: Stream, calls: dict[int, list[Draft]]) -> list[AssistantTurn]:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from toolwire.calls.joining import Reading, read_arguments
 from toolwire.normalize import check_call, repair_name
 from toolwire.response import Choice
+from toolwire.schemas import StreamBudget
 from toolwire.settings import Settings
 from toolwire.stream import Stream
 from toolwire_codecs.calls import Draft, ambiguous, truncated
@@ -19,13 +20,6 @@ from toolwire_codecs.json.values import Decoded, decode, same_value
 
 _NO_NAME = Fault("missing_name", "The call names no tool. Send it again with the tool's name.")
 _BAD_NAME = Fault("missing_name", "The tool's name is not valid text. Send the call again.")
-# A stream may have many calls, and must not hold up its partition for a budget with each.
-_BUDGETS_PER_STREAM = 3
-_STREAM_OVER_BUDGET = Fault(
-    "budget_exceeded",
-    "The call was not run: validation of the calls before it used up the work allowed for one "
-    "response. This is no mistake in the call. Send it again by itself.",
-)
 # Text that would have been repaired if it had been whole.
 _REPAIRABLE_STARTS = ("```", "{'")
 
@@ -41,7 +35,6 @@ class Verdict(Struct):
     changed: bool = False
     validated: bool = False
     schema: str | None = None
-    steps: int = 0
 
 
 def judge(
@@ -50,10 +43,9 @@ def judge(
     stream: Stream,
     void: str | None,
     settings: Settings,
-    steps_used: int,
+    budget: StreamBudget,
 ) -> Verdict:
-    """`steps_used` is the work that the stream's earlier calls took."""
-    reading = read_arguments(draft.arguments, settings)
+    reading = read_arguments(draft.arguments, settings, budget)
     decoded = reading.result
     diagnostics = [*stream.notices.values(), *draft.notes.values(), *reading.changes]
     arguments = None if isinstance(decoded, Fault) else decoded.compact
@@ -73,9 +65,6 @@ def judge(
     if isinstance(tools, Fault):
         verdict.fault = tools
         return verdict
-    if steps_used > _BUDGETS_PER_STREAM * settings.max_normalize_steps:
-        verdict.fault = _STREAM_OVER_BUDGET
-        return verdict
     checked = check_call(
         name,
         decoded,
@@ -84,10 +73,10 @@ def judge(
         free_text=draft.arguments.free_text,
         object_only=bool(dialect and dialect.object_arguments_only),
         namespace=draft.namespace,
+        budget=budget,
     )
     diagnostics += checked.diagnostics
     verdict.validated, verdict.schema = checked.validated, checked.schema
-    verdict.steps = checked.steps
     verdict.arguments = checked.arguments
     verdict.changed |= checked.changed
     verdict.fault = checked.fault or voided

@@ -8,8 +8,9 @@ from toolwire.normalize.suspects import SuspectFinder, may_be_suspect
 from toolwire.schemas import rejections
 from toolwire.schemas.errors import OverBudgetError, show
 from toolwire.schemas.graph import OBJECT, Node
-from toolwire.schemas.limits import BYTES_PER_STEP, Budget, run
+from toolwire.schemas.limits import Budget, run
 from toolwire.schemas.spellings import WRAPPERS
+from toolwire.schemas.stream_budget import StreamBudget
 from toolwire.schemas.toolbox import SCHEMALESS, CompiledTool, Toolbox
 from toolwire.schemas.validator import Report, Validator, member_schemas
 from toolwire.settings import Settings
@@ -32,7 +33,7 @@ class Checked(Struct):
     diagnostics: list[Diagnostic]
     fault: Fault | None
     has_properties: bool
-    steps: int = 0  # about how much work it took
+    steps: int = 0  # that the validator counted
 
 
 def check_call(
@@ -44,16 +45,23 @@ def check_call(
     free_text: bool = False,
     object_only: bool = False,
     namespace: str | None = None,
+    budget: StreamBudget | None = None,
 ) -> Checked:
     """Find the tool, normalize the arguments and validate them. It does not raise."""
     if settings.names and (fault := arguments_in_name(name, toolbox)):
         return Checked(decoded.compact, False, False, None, [], fault, False)
+    budget = budget or StreamBudget(settings.max_normalize_steps)
     tool = SCHEMALESS
     if toolbox is not None:
-        found = toolbox.find(name, namespace)
+        try:
+            found = budget.find(toolbox, name, namespace)
+        except OverBudgetError:
+            fault = rejections.stream_budget_exceeded("compiling schemas")
+            return Checked(decoded.compact, False, False, None, [], fault, False)
         if found is None:
             names = toolbox.names_in(namespace)
-            fault = rejections.unknown_tool(name, names, settings.discovery_tool)
+            budget.charge(len(toolbox.names) // 8 if namespace else 0)
+            fault = rejections.unknown_tool(name, names, settings.discovery_tool, budget)
             return Checked(decoded.compact, False, False, None, [], fault, False)
         tool = found
     # Nearly every call is an object that is right as it stands.
@@ -61,13 +69,12 @@ def check_call(
         if tool is SCHEMALESS:
             return Checked(decoded.compact, False, False, None, [], None, False)
         root, fast = tool.root, tool.fast
-        if root and fast and fast.verdict(decoded, settings.max_normalize_steps):
+        if root and fast and fast.verdict(decoded, settings.max_normalize_steps, budget.spare):
             schema, warnings = tool.fingerprint, [*tool.warnings]
-            steps = len(decoded.compact) * fast.weight // BYTES_PER_STEP
             return Checked(
-                decoded.compact, False, True, schema, warnings, None, root.has_properties, steps
+                decoded.compact, False, True, schema, warnings, None, root.has_properties
             )
-    check = _FullCheck(name, tool, settings, object_only)
+    check = _FullCheck(name, tool, settings, object_only, budget)
     return check.finish(decoded, free_text or tool.free_text)
 
 
@@ -99,13 +106,19 @@ class _FullCheck:
     """For a call that needs changes, an explanation or counted steps."""
 
     def __init__(
-        self, name: str, tool: CompiledTool, settings: Settings, object_only: bool
+        self,
+        name: str,
+        tool: CompiledTool,
+        settings: Settings,
+        object_only: bool,
+        stream_budget: StreamBudget,
     ) -> None:
         self._name = name
         self._tool = tool
         self._settings = settings
         self._object_only = object_only
-        self._budget = Budget(settings.max_normalize_steps)
+        self._stream_budget = stream_budget
+        self._budget = Budget(stream_budget.for_call)
         self._validator = Validator(self._budget)
         self._strings = StringDecoder(settings.max_depth, self._budget)
         self._phase = "validation"
@@ -124,6 +137,9 @@ class _FullCheck:
             outcome, validated = too_deep(self._settings.max_depth), False
         except OverBudgetError as error:
             outcome, validated = rejections.budget_exceeded(self._phase, str(error)), False
+            if self._budget.steps < self._settings.max_normalize_steps:
+                outcome = rejections.stream_budget_exceeded(self._phase)
+        self._stream_budget.count_checks(min(self._budget.spent, self._budget.steps))
         fault = outcome if isinstance(outcome, Fault) else None
         changes = [] if fault else self._changes
         return Checked(
@@ -134,7 +150,7 @@ class _FullCheck:
             diagnostics=[*tool.warnings, *changes, *filter(None, [suspect])],
             fault=fault,
             has_properties=root is not None and root.has_properties,
-            steps=self._budget.steps - self._budget.left,
+            steps=self._budget.spent,
         )
 
     def _judge(self, decoded: Decoded, free_text: bool) -> Decoded | Fault:
@@ -163,7 +179,8 @@ class _FullCheck:
             self._changes += fitted.changes
             return fitted.decoded
         report = fitted.report or self._explain(root, fitted.decoded)
-        return rejections.mismatch(self._name, report, self._settings.discovery_tool)
+        discovery_tool = self._settings.discovery_tool
+        return rejections.mismatch(self._name, report, discovery_tool, self._stream_budget)
 
     def _inside(self, root: Node, decoded: Decoded) -> Decoded | None:
         """The object under the arguments' only key, if that is a wrapper."""
@@ -208,7 +225,9 @@ class _FullCheck:
     def _accepts(self, root: Node, decoded: Decoded) -> bool:
         self._phase = "validation"
         fast = self._tool.fast
-        verdict = fast.verdict(decoded, self._budget.steps) if fast else None
+        verdict = (
+            fast.verdict(decoded, self._budget.steps, self._stream_budget.spare) if fast else None
+        )
         if verdict is None:
             return run(self._validator.check(root, decoded.value)) is None
         return verdict

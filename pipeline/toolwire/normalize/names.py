@@ -15,7 +15,7 @@ def repair_name(
     name: str, toolbox: Toolbox | None, namespace: str | None
 ) -> tuple[str, list[Diagnostic]]:
     """The one declared name that `name` stands for, or else `name`."""
-    if name.isidentifier() or toolbox is None or toolbox.find(name, namespace):
+    if name.isidentifier() or toolbox is None or toolbox.key_of(name, namespace) is not None:
         return name, []
     head = _BEFORE_TOKENS.match(name)
     assert head is not None
@@ -23,7 +23,7 @@ def repair_name(
     bare = (head[0] if TRAILING_TOKENS.fullmatch(tail) else name).strip()
     readings = {bare, bare.removeprefix("functions.")}
     readings |= {_COUNTER.sub("", reading) for reading in readings}
-    declared = [reading for reading in readings if toolbox.find(reading, namespace)]
+    declared = [reading for reading in readings if toolbox.key_of(reading, namespace)]
     if len(declared) != 1 or ARGUMENT_MARKUP.search(name):
         return name, []
     message = f"Read the name {show(name)} as {show(declared[0])}."

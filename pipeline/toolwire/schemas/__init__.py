@@ -15,6 +15,7 @@ from toolwire.schemas.definitions import (
 from toolwire.schemas.errors import ToolsError, TypeRefError
 from toolwire.schemas.limits import MAX_SCHEMA_DEPTH
 from toolwire.schemas.references import ref_resolver
+from toolwire.schemas.stream_budget import StreamBudget
 from toolwire.schemas.toolbox import Toolbox, ToolLoader
 from toolwire.schemas.type_refs import MARKER, Expansion, check_catalog, expand_type_refs
 
@@ -23,6 +24,7 @@ __all__ = [
     "MARKER",
     "MAX_SCHEMA_DEPTH",
     "Expansion",
+    "StreamBudget",
     "ToolDefinition",
     "ToolLoader",
     "Toolbox",

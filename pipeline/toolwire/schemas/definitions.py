@@ -1,6 +1,7 @@
 """Tool definitions, read from the shape that any provider takes them in."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -29,6 +30,7 @@ class ToolDefinition(Struct, frozen=True):
     toolset: bool = False
 
 
+_MAX_TOOLS = 50_000
 _KEYS = merged([form.definitions for form in CALL_FORMATS.values()])
 LOADING_ITEMS = _KEYS.loading_items  # the types of the items that add tools to a conversation
 # With the words that several providers or their SDKs share.
@@ -44,7 +46,9 @@ def read_definitions(value: Any) -> list[ToolDefinition]:
 
     An entry that cannot be read is skipped. Raises `ToolsError` if nothing can be.
     """
-    found = list(_entries(value))
+    found = list(islice(_entries(value), _MAX_TOOLS + 1))
+    if len(found) > _MAX_TOOLS:
+        raise ToolsError(f"there are over {_MAX_TOOLS:,} tool definitions")
     if not found:
         raise ToolsError(
             "no tool definitions found: expected a list of tools in a provider's shape, "

@@ -19,7 +19,7 @@ from toolwire.schemas.limits import Task, run
 from toolwire.schemas.patterns import FORMATS, compile_jsonschema_rs
 from toolwire_codecs.json.values import Decoded
 
-_MAX_NODES = 2000
+MAX_NODES = 2000
 _MAX_HEIGHT = 12
 _MAX_WEIGHT = 100_000
 _ROUNDS = 12
@@ -30,8 +30,8 @@ _UNLIMITED = 2**62
 # Weights are in units of about 0.1 microseconds for each byte of the value, at worst.
 _UNITS_PER_STEP = 8
 _NUMBER_WEIGHT = 12
+_SMALL_COST = 8000  # not worth a closer look
 # The library writes out exponents: one comparison with 1e-9999 takes it milliseconds.
-_EXTREME_NUMBER_FACTOR = 1600
 _LONG_EXPONENT = re.compile(rb"0e0000*+[],}]")
 _ALL_DIGITS_ALIKE = bytes.maketrans(b"123456789+-.E", b"000000000000e")
 
@@ -47,15 +47,15 @@ class FastValidator(Struct, frozen=True):
     text_weight: int
     max_bytes: int
 
-    def verdict(self, decoded: Decoded, steps: int) -> bool | None:
-        """Whether the value is valid. None if the answer might cost more than `steps`."""
-        size, allowed = len(decoded.compact), steps * _UNITS_PER_STEP
-        cost = size * self.weight
-        if size > self.max_bytes or (cost > allowed and self._cost(decoded.compact) > allowed):
+    def verdict(self, decoded: Decoded, steps: int, spare: Callable[[int], bool]) -> bool | None:
+        """Whether it is valid. None if that might cost more than `steps`, or than is spare."""
+        compact, allowed = decoded.compact, steps * _UNITS_PER_STEP
+        cost = len(compact) * self.weight
+        if cost > allowed or cost > _SMALL_COST:
+            cost = self._cost(compact)
+        if len(compact) > self.max_bytes or cost > allowed or _may_hold_extremes(compact):
             return None
-        if cost * _EXTREME_NUMBER_FACTOR > allowed and _may_hold_extremes(decoded.compact):
-            return None
-        return self.is_valid(decoded.value)
+        return self.is_valid(decoded.value) if spare(cost // _UNITS_PER_STEP) else None
 
     def _cost(self, compact: bytes) -> int:
         others = len(compact.translate(None, b"0123456789"))
@@ -69,7 +69,7 @@ def _may_hold_extremes(compact: bytes) -> bool:
 
 def compile_fast_validator(root: Node, nodes: list[Node]) -> FastValidator | None:
     """`nodes` are in the order that `compile_graph` gives."""
-    if len(nodes) > _MAX_NODES or not all(map(_has_bounded_cost, nodes)):
+    if len(nodes) > MAX_NODES or not all(map(_has_bounded_cost, nodes)):
         return None
     weight = _weight(root, nodes, _NUMBER_WEIGHT)
     if weight is None:
@@ -91,7 +91,7 @@ def _has_bounded_cost(node: Node) -> bool:
         node.unevaluated_items
         or node.unevaluated_properties
         or node.height > _MAX_HEIGHT
-        or any(pattern.backtracks for pattern in patterns)
+        or any(pattern.backtracks or pattern.is_large for pattern in patterns)
         or any(map(_has_extreme_limit, node.assertions))
     )
 

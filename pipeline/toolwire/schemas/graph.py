@@ -493,8 +493,11 @@ def _infer(nodes: list[Node], budget: Budget) -> list[Node]:
         node.flagged_required |= any(part.flagged_required for part in (*node.all_of, *branches))
         node.kinds &= _kinds(node)
         node.choices = _choices(node, budget)
-        budget.spend(sum(len(part.names) for part in node.all_of) // 8)
-        node.names.update(node.properties, *(part.names for part in node.all_of))
+        if len(node.all_of) == 1 and not node.properties:  # a `$ref`, of which there may be many
+            node.names = node.all_of[0].names
+        else:
+            budget.spend(sum(len(part.names) for part in node.all_of) // 2)
+            node.names.update(node.properties, *(part.names for part in node.all_of))
     for node in ordered:
         node.required |= {
             n: None for n, member in node.properties.items() if member.flagged_required
@@ -555,11 +558,11 @@ def _choices(node: Node, budget: Budget) -> list[Any] | None:
 
 def _tag(node: Node, budget: Budget) -> None:
     for part in node.all_of:
-        budget.spend(len(part.tags) // 8)
+        budget.spend(len(part.tags) // 3)
         node.tags |= part.tags
     for name, member in node.properties.items():
         if member.choices:
-            budget.spend(len(member.choices) // 8)
+            budget.spend(len(member.choices) // 3)
             if all(isinstance(choice, str) for choice in member.choices):
                 node.tags[name] = dict.fromkeys(member.choices)
     for union in node.unions:

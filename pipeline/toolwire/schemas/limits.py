@@ -13,6 +13,8 @@ Task: TypeAlias = Generator[Any, Any, T]
 # C or Rust gets through about this many bytes in the time that Python takes for a step.
 BYTES_PER_STEP = 64
 MAX_SCHEMA_DEPTH = 280
+# For reading one record. Its stream gets one step back for each byte that it is sent.
+READING_STEPS = 2_000_000
 
 
 class Budget:
@@ -21,10 +23,25 @@ class Budget:
     def __init__(self, steps: int) -> None:
         self.steps = self.left = steps
 
+    @property
+    def spent(self) -> int:
+        return self.steps - self.left
+
+    def charge(self, steps: int) -> None:
+        """For work that must be finished. The next `spend` raises."""
+        self.left -= steps
+
     def spend(self, steps: int) -> None:
         self.left -= steps
         if self.left < 0:
             raise OverBudgetError(f"it needs more than {self.steps:,} steps")
+
+
+def decoding_steps(text: str) -> int:
+    """Nothing for a short text, since that is part of what any call costs."""
+    if len(text) < 1000:
+        return 0
+    return len(text) // BYTES_PER_STEP + 2 * text.count(",") + text.count("[")
 
 
 def run(task: Task[T]) -> T:

@@ -43,6 +43,7 @@ _BACKTRACK_LIMITS = (200, 10_000)
 _COMPILE_STEPS = 200
 _UNICODE_CLASS_STATES = 20
 _ESCAPE_STEPS = 15
+_LARGE_STEPS = 2000
 _STEPS_PER_SLOW_STATE = 10
 _MAX_AUTOMATON_STEPS = 50_000
 _CASE_FOLDING_STEPS = 10_000  # a wide class is folded one character at a time
@@ -51,14 +52,15 @@ _CASE_FOLDING_STEPS = 10_000  # a wide class is folded one character at a time
 class Pattern:
     """A `pattern`. `states` estimates the work per character; `source` is strict ECMA-262."""
 
-    __slots__ = ("_attempts", "_rescans", "backtracks", "source", "states", "written")
+    __slots__ = ("_attempts", "_rescans", "backtracks", "is_large", "source", "states", "written")
 
     def __init__(self, written: object, budget: Budget) -> None:
         if not isinstance(written, str):
             raise SchemaError(f"the pattern {show(written)} is not a string")
         budget.spend(_COMPILE_STEPS + len(written))
         states, self.backtracks, self._rescans = _measure(written)
-        budget.spend(_compile_steps(written, states))
+        budget.spend(steps := _compile_steps(written, states))
+        self.is_large = steps > _LARGE_STEPS  # too much so to compile a second time
         self.states = 1 if _ONE_ANCHORED_REPEAT.fullmatch(written) else states
         self.written = written
         strict = _LOOSE.sub(_tighten, written)
@@ -116,8 +118,11 @@ def _measure(source: str) -> tuple[int, bool, bool]:
 
 def _compile_steps(source: str, states: int) -> int:
     steps = states + _ESCAPE_STEPS * source.count("\\")
-    if "\\p{" in source.lower() or not source.startswith("^"):
-        steps += min(states * _STEPS_PER_SLOW_STATE, _MAX_AUTOMATON_STEPS)
+    automaton = min(states * _STEPS_PER_SLOW_STATE, _MAX_AUTOMATON_STEPS)
+    if "\\p{" in source.lower():
+        steps += 2 * automaton  # for its memory
+    elif not source.startswith("^"):
+        steps += automaton
     if _IGNORES_CASE.search(source):
         for token in _TOKEN.finditer(source):
             if token[0].startswith(("[", "\\p", "\\P")):

@@ -1,7 +1,7 @@
 """Rejections worded for the model that will try again, with the nearest valid names and values."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import SequenceMatcher
 from functools import cache
 from heapq import nlargest
@@ -10,6 +10,7 @@ from typing import Any
 
 from toolwire.schemas.errors import Place, pointer, show, well_formed
 from toolwire.schemas.graph import demand
+from toolwire.schemas.stream_budget import StreamBudget
 from toolwire.schemas.validator import MAX_LISTED, Report, Violation
 from toolwire_codecs.findings import Diagnostic, Fault, shorten
 from toolwire_codecs.targets import TARGETS, legal_name
@@ -18,6 +19,9 @@ _MAX_CHARACTERS = 7000  # an envelope cuts the middle out of a message of over 8
 _NO_DETAILS = "The explanation reached a limit on work, so the places are not listed."
 
 _COMPARISONS = 100_000
+_STEPS_PER_COMPARISON = 12
+_STEPS_PER_RANKING = 2000
+_STEPS_PER_LINE = 10
 _SUGGESTED = 3
 _LISTED = 20
 _COMPARED_CLOSELY = 12
@@ -29,18 +33,21 @@ _SEPARATORS = re.compile(r"[\W_]+")
 class Suggester:
     """Serves one message, with a bounded number of comparisons for all its wrong values."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget: StreamBudget) -> None:
+        self._budget = budget
         self._effort = _COMPARISONS
         self._listings: set[str] = set()
         self._pairs = cache(_letter_pairs)
 
     def advise(self, wrong: Any, valid: Iterable[Any], noun: str, sure: Iterable[str] = ()) -> str:
         """The nearest of `valid`, `sure` ones first, then a list unless it was given before."""
-        choices = list(islice(valid, max(self._effort, _LISTED + 1)))
+        effort = self._effort if self._budget.spare(_STEPS_PER_RANKING) else 0
+        choices = list(islice(valid, max(effort, _LISTED + 1)))
+        self._budget.charge(_LISTED + len(choices) * _STEPS_PER_COMPARISON)
         self._effort -= len(choices)
         if not choices:
             return f"There are no valid {noun}."
-        ranked = self._nearest(wrong, choices) if self._effort > 0 else []
+        ranked = self._nearest(wrong, choices) if effort > len(choices) else []
         nearest = list(dict.fromkeys([*sure, *ranked]))[:_SUGGESTED]
         advice = f"Did you mean {' or '.join(map(show, nearest))}? " if nearest else ""
         few = len(choices) <= _LISTED
@@ -83,14 +90,17 @@ def _letter_pairs(text: str) -> int:
     return sum({1 << (first * 31 + second) % 1021 for first, second in pairwise(codes)})
 
 
-def unknown_tool(name: str, names: list[str], discovery_tool: str | None) -> Fault:
+def unknown_tool(
+    name: str, names: Collection[str], discovery_tool: str | None, budget: StreamBudget
+) -> Fault:
     # A history that was projected for another provider may have taught the model a stand-in name.
+    may_stand_in = name[-9:-8] == "_" and budget.spare(len(names) * len(TARGETS) * 2)
     renamed = [
         declared
-        for declared in (names if name[-9:-8] == "_" else ())
+        for declared in (names if may_stand_in else ())
         if any(legal_name(declared, target) == name for target in TARGETS)
     ]
-    advice = Suggester().advise(name, names, "tools", renamed)
+    advice = Suggester(budget).advise(name, names, "tools", renamed)
     message = f"There is no tool named {show(name)}. {advice}{_discover(discovery_tool, 'tools')}"
     return Fault("unknown_tool", message)
 
@@ -111,6 +121,14 @@ def budget_exceeded(phase: str, cause: str) -> Fault:
     )
 
 
+def stream_budget_exceeded(phase: str) -> Fault:
+    return Fault(
+        "budget_exceeded",
+        f"The call was not run: its response used up the work allowed for one, in {phase}. "
+        "This is no mistake in the call. Send it again by itself.",
+    )
+
+
 def suspect_arguments(name: str, found: Diagnostic) -> Fault:
     message = (
         f"The call to {show(name)} was not run, because it would not do what was meant:\n"
@@ -128,14 +146,16 @@ def not_an_object(value: Any) -> Fault:
     )
 
 
-def mismatch(name: str, report: Report | None, discovery_tool: str | None) -> Fault:
+def mismatch(
+    name: str, report: Report | None, discovery_tool: str | None, budget: StreamBudget
+) -> Fault:
     """Name each violation, unknown values first. `report` is None if the details cost too much."""
     opening = f"The arguments do not match the schema of {show(name)}"
     closing = "Call the tool again with corrected arguments."
     if report is None:
         return Fault("schema_violation", f"{opening}. {_NO_DETAILS} {closing}")
     found = chain(report.violations(unknown=True), report.violations(unknown=False))
-    suggester = Suggester()
+    suggester = Suggester(budget)
     lines: dict[str, None] = {}
     path = None
     seen = size = 0
@@ -144,6 +164,7 @@ def mismatch(name: str, report: Report | None, discovery_tool: str | None) -> Fa
         line = f"- {shorten(pointer(place), 400) or 'The arguments'}: "
         line += _describe(place, violation, suggester)
         lines[line] = None
+        budget.charge(_STEPS_PER_LINE)
         seen, size = seen + 1, size + len(line)
         if size > _MAX_CHARACTERS:
             break

@@ -91,6 +91,7 @@ class Expansion(Struct, frozen=True):
 
     schema: Any
     warnings: list[Diagnostic]
+    added: int = 0  # how many values came from the catalog
 
 
 def expand_type_refs(schema: Any, catalog: Mapping[str, Any] | None = None) -> Expansion:
@@ -106,7 +107,7 @@ def expand_type_refs(schema: Any, catalog: Mapping[str, Any] | None = None) -> E
             _keep_rules_beside_ref(owner)
     if expander.added:
         _refuse_depth(expanded)
-    return Expansion(expanded, expander.warnings)
+    return Expansion(expanded, expander.warnings, expander.added)
 
 
 def _keep_rules_beside_ref(schema: dict[str, Any]) -> None:

@@ -6,8 +6,11 @@ from typing import Any
 import msgspec
 
 from toolwire.normalize.names import repair_name
-from toolwire.schemas import Toolbox
-from toolwire.schemas.limits import Budget
+from toolwire.schemas import StreamBudget, Toolbox
+from toolwire.schemas.errors import OverBudgetError
+from toolwire.schemas.limits import Budget, decoding_steps
+from toolwire.schemas.rejections import stream_budget_exceeded
+from toolwire.schemas.toolbox import CompiledTool
 from toolwire.settings import Settings
 from toolwire.text_calls.arguments import arguments_of, read_literal
 from toolwire.text_calls.formats import BROKEN, WrittenCall, tool_name
@@ -20,11 +23,13 @@ from toolwire_codecs.json.values import Decoded
 IN_TEXT = "call_in_text"
 RECOVERED = "recovered_from_text"
 
+_OVERHEAD = 1800
 _AGAIN = "Send it again as a real tool call, not as text."
 _EMPTY_BESIDE_TEXT = Fault(
     IN_TEXT,
     f"The call was not run: it came with no arguments, which were written as text. {_AGAIN}",
 )
+_EMPTY_UNREAD = stream_budget_exceeded("searching its text, which may hold the arguments")
 _TOO_LARGE = Fault(
     "arguments_too_large",
     "The call was written as text, and is over the size limit. Send less in one call, or split "
@@ -40,23 +45,42 @@ _NOTHING: _Gist = frozenset()
 class TextCalls:
     """What one choice writes."""
 
-    __slots__ = ("_settings", "doubt", "overflowed", "reasoning", "text", "tools")
+    __slots__ = (
+        "_budget",
+        "_scanning",
+        "_settings",
+        "doubt",
+        "overflowed",
+        "reasoning",
+        "text",
+        "tools",
+    )
 
-    def __init__(self, tools: Toolbox, settings: Settings) -> None:
-        self.text = Scanner(tools.names, settings, reasoning=False)
-        self.reasoning = Scanner(tools.names, settings, reasoning=True)
+    def __init__(self, tools: Toolbox, settings: Settings, scanning: Budget) -> None:
+        self.text = Scanner(tools.names, settings, scanning, reasoning=False)
+        self.reasoning = Scanner(tools.names, settings, scanning, reasoning=True)
         self.doubt: str | None = None  # why none of its calls may be recovered
         self.overflowed = False  # it has more calls than could be kept
-        self.tools, self._settings = tools, settings
+        self.tools, self._settings, self._scanning = tools, settings, scanning
+        self._budget: StreamBudget
 
     @property
     def buffered_bytes(self) -> int:
-        return self.text.buffered_bytes + self.reasoning.buffered_bytes
+        return _OVERHEAD + self.text.buffered_bytes + self.reasoning.buffered_bytes
 
-    def close(self, real: list[Draft], provider_ran: set[str], *, clean: bool) -> list[WrittenCall]:
-        """The calls that are neither drafts nor echoes. An empty one in `real` may get a fault."""
+    def close(
+        self, real: list[Draft], provider_ran: set[str], budget: StreamBudget, *, clean: bool
+    ) -> list[WrittenCall]:
+        """The calls that are neither drafts nor echoes. An empty one in `real` may get a fault.
+
+        Raises `OverBudgetError`.
+        """
+        self._budget = budget
         self.text.close()
         self.reasoning.close()
+        if self._scanning.left < 0:
+            self.doubt = "not all of its text was read"
+            _refuse_empty([d for d in real if self._gist_of_draft(d) == _NOTHING], _EMPTY_UNREAD)
         thoughts = self.text.reasoning if self.text.reasoning.calls else self.reasoning.reasoning
         calls = [call for call in self.text.answer.calls if call.name not in provider_ran]
         self.overflowed = self.text.answer.overflowed
@@ -91,8 +115,7 @@ class TextCalls:
             return []
         sent: dict[str, dict[_Gist, list[Draft]]] = {}
         for draft in real:
-            text = draft.arguments.text()
-            gist = self._gist_of_text(text if isinstance(text, str) else draft.arguments.preview)
+            gist = self._gist_of_draft(draft)
             sent.setdefault(tool_name(draft.name), {}).setdefault(gist, []).append(draft)
         missed = []
         misnamed = any(name not in self.tools for name in sent)
@@ -112,18 +135,18 @@ class TextCalls:
                     call.doubt = call.doubt or "it may be another version of a real call"
                 missed.append(call)
         for name, same_tool in sent.items():
-            tool = self.tools.find(name) if _NOTHING in same_tool and loose_keys else None
+            tool = self._find(name) if _NOTHING in same_tool and loose_keys else None
             if tool and tool.root and not loose_keys.isdisjoint(tool.root.names):
                 _refuse_empty(same_tool[_NOTHING])
         return missed
 
-    def draft(self, call: WrittenCall, arguments: ArgumentDecoder, budget: Budget) -> Draft:
+    def draft(self, call: WrittenCall, arguments: ArgumentDecoder) -> Draft:
         """Only a draft with no fault is recovered, and it still needs its verdict."""
         settings, tools = self._settings, self.tools
-        tool = tools.find(call.name)
+        tool = self._find(call.name)
         text, doubt = None, call.doubt or self.doubt
         if call.doubt not in (BROKEN, TOO_LARGE):
-            text = arguments_of(call, tool.root if tool else None, settings.max_depth, budget)
+            text = arguments_of(call, tool.root if tool else None, settings.max_depth, self._budget)
         if text is None or (tool and tool.free_text):
             doubt = doubt or "its arguments do not have exactly one reading"
         draft = Draft("", call.name, arguments)
@@ -138,10 +161,20 @@ class TextCalls:
             draft.note(RECOVERED, "The model wrote the call as text.")
         return draft
 
+    def _find(self, name: str) -> CompiledTool | None:
+        try:
+            return self._budget.find(self.tools, name)
+        except OverBudgetError:
+            return None  # its verdict will need the tool too, and will say so
+
     def _gist(self, call: WrittenCall) -> _Gist:
         if isinstance(call.arguments, str):
             return self._gist_of_text(call.arguments)
         return frozenset((each.key, self._spelling(each.text)) for each in call.arguments)
+
+    def _gist_of_draft(self, draft: Draft) -> _Gist:
+        text = draft.arguments.text()
+        return self._gist_of_text(text if isinstance(text, str) else draft.arguments.preview)
 
     def _gist_of_text(self, text: str) -> _Gist:
         value = self._read(text)
@@ -156,13 +189,14 @@ class TextCalls:
         return value.strip() if isinstance(value, str) else _sorted_json(value).decode()
 
     def _read(self, text: str) -> Any:
+        self._budget.spend(2 + 2 * decoding_steps(text))
         read = read_literal(text, self._settings.max_depth)
         return read.value if isinstance(read, Decoded) else text
 
 
-def _refuse_empty(drafts: list[Draft]) -> None:
+def _refuse_empty(drafts: list[Draft], fault: Fault = _EMPTY_BESIDE_TEXT) -> None:
     for draft in drafts:
-        draft.fault = draft.fault or _EMPTY_BESIDE_TEXT
+        draft.fault = draft.fault or fault
 
 
 def _in_text(doubt: str | None) -> Fault:

@@ -10,6 +10,7 @@ from functools import cache
 
 from msgspec import Struct
 
+from toolwire.schemas.limits import Budget, decoding_steps
 from toolwire.settings import Settings
 from toolwire.text_calls.cursor import LOOKAHEAD, Cursor
 from toolwire.text_calls.formats import (
@@ -28,7 +29,9 @@ from toolwire_codecs.json.arguments import PREVIEW_CHARACTERS, join_pieces
 
 TOO_LARGE = "it is too large"
 UNCLOSED_FENCE = "it stands in a code fence that is never closed"
+SCANNING_STEPS = 2_000_000  # for all the text of a stream
 
+_STEPS_PER_MARKER = 20
 _RUN = 4096
 _PIECE = 512  # deltas are joined up to this length, so that each costs no object of its own
 _CALL_OVERHEAD = 300
@@ -81,6 +84,7 @@ class Scanner:
     """A text may hold reasoning too, in tags such as `<think>`."""
 
     __slots__ = (
+        "_budget",
         "_call_bytes",
         "_due",
         "_fenced_call",
@@ -100,7 +104,10 @@ class Scanner:
         "reasoning",
     )
 
-    def __init__(self, names: Collection[str], settings: Settings, *, reasoning: bool) -> None:
+    def __init__(
+        self, names: Collection[str], settings: Settings, budget: Budget, *, reasoning: bool
+    ) -> None:
+        self._budget = budget  # once it is used up, the rest of the text is passed over
         self.answer, self.reasoning = Findings(), Findings()
         self.loose_keys: set[str] = set()  # of arguments that belong to no call in the text
         self._names, self._settings = names, settings
@@ -168,7 +175,11 @@ class Scanner:
         opening = not (self._lead or self._in_markup or self._thinking)
         if opening and (first := re.match(_OPENING_KEY, text)):
             self.loose_keys.add(first[1])
+        self._budget.charge(sum(map(text.count, "<[{`")) if len(text) > _PIECE else 0)
         while at < sure:
+            if self._budget.left < 0:
+                return len(text)
+            self._budget.charge(_STEPS_PER_MARKER)
             if self._quotation_end:
                 at = self._skip_quotation(self._quotation_end, text, at, sure)
                 continue
@@ -201,6 +212,7 @@ class Scanner:
     def _read(self, form: Format, marker: re.Match[str]) -> tuple[Cursor, list[WrittenCall]]:
         cursor = Cursor(marker.string, marker.start() if form.body else marker.end())
         calls = form.parse(cursor, marker)
+        self._budget.charge(decoding_steps(marker.string[marker.start() : cursor.at]))
         for call in calls:
             if call.name not in self._names:
                 call.name = tool_name(call.name)
@@ -270,6 +282,7 @@ class Scanner:
             inside = _markers().search(text, at)
             if not inside or inside.start() >= sure:
                 break
+            self._budget.charge(_STEPS_PER_MARKER)
             marker, rule = _rule_at(text, inside.start())
             at = marker.end()
             if isinstance(rule, Format) and not rule.plain:

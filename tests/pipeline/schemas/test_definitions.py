@@ -190,7 +190,9 @@ def test_definitions_inside_a_string():
     assert (list(box.names), "f" in box, "g" in box) == (["f"], True, False)
 
 
-@pytest.mark.parametrize(("limit", "size"), [("MAX_CACHED_TOOLBOXES", 3), ("MAX_CACHED_BYTES", 40)])
+@pytest.mark.parametrize(
+    ("limit", "size"), [("MAX_CACHED_TOOLBOXES", 3), ("MAX_CACHED_BYTES", 900)]
+)
 def test_the_cache_of_definitions_is_bounded(monkeypatch, limit, size):
     monkeypatch.setattr(toolbox, limit, size)
     loader = ToolLoader()

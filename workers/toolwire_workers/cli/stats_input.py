@@ -28,8 +28,8 @@ class Counting:
         self._undated = 0
         self._replay = Replay(setup)
 
-    def read_files(self, paths: Sequence[str], max_record_bytes: int) -> None:
-        reader = LogReader(max_record_bytes, in_bulk=self._setup.picker is None)
+    def read_files(self, paths: Sequence[str]) -> None:
+        reader = LogReader(self._setup.settings.max_record_bytes, in_bulk=not self._setup.picker)
         with closing(ProgressBar(paths)) as bar:
             self._count((self._play_file(path, reader, bar) for path in paths), bar, None)
 

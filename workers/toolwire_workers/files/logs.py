@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
+from toolwire.settings import MAX_RECORD_BYTES
 from toolwire_codecs.framing import Entry, Event, Frame, Framer, HttpHead
 from toolwire_codecs.providers.bedrock import event_stream
 from toolwire_codecs.records import read_usual_lines, salvage_stream
@@ -19,7 +20,6 @@ from toolwire_workers.files.opening import (
     unpacked,
 )
 from toolwire_workers.files.records import (
-    MAX_RECORD_BYTES,
     LogItem,
     LogValue,
     NextResponse,

@@ -8,8 +8,6 @@ from msgspec import Struct
 if TYPE_CHECKING:
     from toolwire_codecs.records import Record
 
-MAX_RECORD_BYTES = 32 * 1024 * 1024
-
 
 class KafkaOrigin(Struct, frozen=True):
     """What a Kafka dump says of a record beside its value."""

@@ -9,8 +9,8 @@ from functools import partial
 import anyio
 from aiokafka import errors
 
+from toolwire.settings import MAX_RECORD_BYTES
 from toolwire_workers.errors import BrokerError
-from toolwire_workers.files.records import MAX_RECORD_BYTES
 from toolwire_workers.kafka.batches import committed_slices
 from toolwire_workers.kafka.client import EARLIEST, Cluster
 from toolwire_workers.kafka.failures import broker_call, check

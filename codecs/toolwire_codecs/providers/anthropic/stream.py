@@ -145,10 +145,10 @@ class AnthropicReader(BlockReader):
             self._start_call(index, block, whole=whole)
             return True
         elif block.type == "fallback":
-            for draft in self._drafts:
+            for draft in self.charged(self._drafts):
                 draft.void = "the provider fell back to another model after it"
         elif block.tool_use_id:
-            for draft in self._drafts:
+            for draft in self.charged(self._drafts):
                 if draft.id == block.tool_use_id:  # the provider ran it
                     draft.dropped = True
                     self._reply.keep_answered(draft)

@@ -184,6 +184,8 @@ class GeminiReader(Reader):
             if call := part.function_call or part.snake_call:
                 reply.say(text, thought=part.thought == _TRUE)
                 reply.end_part()
+                for piece in call.partial_args or call.snake_partial_args or ():
+                    self.sink.spend(5 + len(piece.json_path or piece.snake_path or "") // 2)
                 calls.read(call, _signature(part))
             elif text:
                 reply.say(text, _signature(part), thought=part.thought == _TRUE)

@@ -13,6 +13,7 @@ from msgspec import Raw, Struct
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.dialect import (
     ABSENT,
+    ENTRY_BYTES,
     BlockReader,
     Dialect,
     Outline,
@@ -113,6 +114,10 @@ class InteractionsReader(BlockReader):
         self._status = ""
         self._awaits_continuation = False
 
+    @property
+    def buffered_bytes(self) -> int:
+        return super().buffered_bytes + ENTRY_BYTES * len(self._deltas)
+
     def read_delta(self, event: _FragmentEvent) -> bool:
         text, draft = event.delta.arguments, self.running(event.index)
         if draft is None or not text or event.event_id:
@@ -155,7 +160,7 @@ class InteractionsReader(BlockReader):
         if _is_whole(outline):
             interaction = self._identify(event, opens=True)
             self._read_list(_bodies(interaction))
-            for draft in self._drafts:
+            for draft in self.charged(self._drafts):
                 draft.parsed_whole = True
             if interaction.status in _RUNNING:
                 # It will be fetched again, and show the same calls.
@@ -257,7 +262,7 @@ class InteractionsReader(BlockReader):
         elif step.type == "function_result" and not (
             self._last_result and self._last_result[0] == index
         ):
-            for draft in self._drafts:
+            for draft in self.charged(self._drafts):
                 if step.name in (None, draft.name):
                     draft.doubt("a result that names no call may be its own")
         elif step.type == "user_input":
@@ -266,14 +271,14 @@ class InteractionsReader(BlockReader):
             self.sink.fail(Outcome.ERROR, describe_error(step.error))
 
     def _answer(self, call_id: str) -> None:
-        waiting = [draft for draft in self._drafts if draft.id == call_id and not draft.dropped]
+        waiting = [d for d in self.charged(self._drafts) if d.id == call_id and not d.dropped]
         if waiting:
             waiting[0].dropped = True
         for draft in waiting[1:]:
             draft.doubt("it shares its id with a call that has been answered")
 
     def _void_all(self, cause: str) -> None:
-        for draft in self._drafts:
+        for draft in self.charged(self._drafts):
             draft.void = cause
 
     # Whole interactions
@@ -304,6 +309,7 @@ class InteractionsReader(BlockReader):
         if tells_reply and self.choice.turn:
             self.choice.turn.clear()
         streamed, self._drafts = self._drafts, {}
+        self.sink.spend(2 * len(streamed))
         unnamed = [draft for draft in self.calls.values() if draft not in streamed]
         self._thoughts, self._last_result = Thoughts(), None
         due = {draft.id for draft in streamed if draft.id}
@@ -325,7 +331,7 @@ class InteractionsReader(BlockReader):
         ids = {draft.id for draft in listed}
         # A later turn may use an answered call's id again, so the waiting calls choose first.
         for draft in sorted(listed, key=lambda draft: draft.dropped):
-            if own := _claim(unlisted, draft, ids):
+            if own := _claim(self.charged(unlisted), draft, ids):
                 _merge(own, draft)
             self._drafts[own or draft] = listed[draft]
         for draft in unlisted:

@@ -9,6 +9,7 @@ from msgspec import Meta, Raw, Struct
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.dialect import (
     ABSENT,
+    CALLS_PER_STEP,
     ArgumentFields,
     ChoiceSink,
     Dialect,
@@ -282,7 +283,9 @@ class ChatReader(Reader):
             if (merged := _merge_entry(choice, entry)) and self._has_objects:
                 merged.parsed_whole = True
         if self._has_deltas and part.message:
-            _keep_copies(choice, _entries(part.message))
+            copies = _entries(part.message)
+            self.sink.spend(len(copies) * len(choice.drafts) // CALLS_PER_STEP)
+            _keep_copies(choice, copies)
 
 
 def _finish(choice: ChoiceSink, reason: str | int) -> None:

@@ -15,6 +15,7 @@ from msgspec import Raw, Struct, field
 from toolwire_codecs.calls import Draft, truncated
 from toolwire_codecs.dialect import (
     ABSENT,
+    ENTRY_BYTES,
     ArgumentFields,
     Dialect,
     Outline,
@@ -191,6 +192,10 @@ class ResponsesReader(Reader):
         self._numbers: dict[int, int] | None = {}
         self._has_stray_text = False
 
+    @property
+    def buffered_bytes(self) -> int:
+        return ENTRY_BYTES * len(self._numbers or ())
+
     def read_delta(self, event: _Delta) -> bool:
         if event.type not in _DELTAS:
             if self.sink.wants_text:
@@ -309,7 +314,8 @@ class ResponsesReader(Reader):
         self._apply(draft or self._open(index, item.id), item, body, done=done)
 
     def _with_call_id(self, item: _Item) -> Draft | None:
-        matches = [draft for draft in self._drafts if item.call_id and draft.id == item.call_id]
+        drafts = self.charged(self._drafts)
+        matches = [draft for draft in drafts if item.call_id and draft.id == item.call_id]
         return next((d for d in matches if d not in self._finished), next(iter(matches), None))
 
     def _is_for_client(self, item: _Item) -> bool:
@@ -349,7 +355,7 @@ class ResponsesReader(Reader):
     def _read_output(self, bodies: list[Raw]) -> None:
         items = list(map(_decode_item, bodies))
         listed = {item.call_id for item in items}
-        unclaimed = list(self._drafts)
+        unclaimed = list(self.charged(self._drafts))
         claimed: dict[tuple[str, str], Draft] = {}
         seen: set[bytes] = set()
         calls: dict[int, Draft | None] = {i: None for i, it in enumerate(items) if it.is_for_client}
@@ -365,13 +371,14 @@ class ResponsesReader(Reader):
             if twin := claimed.get((draft.id, draft.name)):
                 twin.note("repeat_dropped", "The call came twice, and counts once.")
                 twin.earlier_copies += ("".join(draft.arguments.pieces),)
+                self.sink.spend(draft.arguments.buffered_bytes // 64)
                 draft.dropped = True
 
     def _claim(
         self, unclaimed: list[Draft], item: _Item, index: int, listed: set[str | None]
     ) -> Draft | None:
         """The streamed call that an item of the final response repeats. It must not run twice."""
-        same_id = [draft for draft in unclaimed if item.call_id and draft.id == item.call_id]
+        same_id = [d for d in self.charged(unclaimed) if item.call_id and d.id == item.call_id]
         candidates = same_id or [
             draft
             for draft in unclaimed

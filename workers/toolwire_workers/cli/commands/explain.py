@@ -20,9 +20,9 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta, Struct
 
 from toolwire_workers.cli.times import Since, parse_time
-from toolwire_workers.engine_options import EngineOptions, OverrideTools, RecordBytes, load_setup
+from toolwire_workers.engine_options import EngineOptions, OverrideTools, load_setup
 from toolwire_workers.errors import RunError, UsageError
-from toolwire_workers.files.records import MAX_RECORD_BYTES, LogItem, Problem, Published, Unreadable
+from toolwire_workers.files.records import LogItem, Problem, Published, Unreadable
 from toolwire_workers.kafka.options import FILE_OR_TOPIC, NO_CLUSTER, KafkaOptions, TopicName
 from toolwire_workers.terminal import escape_unencodable_output, printable, warn
 
@@ -70,7 +70,6 @@ class Options(Struct, kw_only=True):
     override_tools: OverrideTools = None
     engine: EngineOptions = EngineOptions()
     kafka: KafkaOptions = NO_CLUSTER
-    max_record_bytes: RecordBytes = MAX_RECORD_BYTES
 
 
 def run(options: Options) -> int:
@@ -135,7 +134,7 @@ def _play(
 ) -> Iterator[list["Result"]]:
     from toolwire_workers.files.logs import LogReader
 
-    reader = LogReader(options.max_record_bytes, in_bulk=not options.engine.pick)
+    reader = LogReader(options.engine.settings.max_record_bytes, in_bulk=not options.engine.pick)
     if path := options.published:
         yield from replay.play(path, _envelopes(path, reader.read(path)), published.take)
     if options.file is not None:

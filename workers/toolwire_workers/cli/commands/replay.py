@@ -16,9 +16,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from toolwire_workers.cli.commands import rare_garbage_collection
-from toolwire_workers.engine_options import EngineOptions, OverrideTools, RecordBytes, load_setup
+from toolwire_workers.engine_options import EngineOptions, OverrideTools, load_setup
 from toolwire_workers.errors import UsageError
-from toolwire_workers.files.records import MAX_RECORD_BYTES, Problem
+from toolwire_workers.files.records import Problem
 from toolwire_workers.terminal import warn
 
 
@@ -41,7 +41,6 @@ class Options(Struct, kw_only=True):
     ] = False
     override_tools: OverrideTools = None
     engine: EngineOptions = EngineOptions()
-    max_record_bytes: RecordBytes = MAX_RECORD_BYTES
 
 
 def run(options: Options) -> int:
@@ -57,8 +56,7 @@ def run(options: Options) -> int:
     watch = watch_progress if options.progress else None
     failed = False
     with rare_garbage_collection(), open_display(paths, as_table) as display:
-        limit = options.max_record_bytes
-        for results in replay_files(paths, setup, limit, display.advance, watch):
+        for results in replay_files(paths, setup, display.advance, watch):
             display.show(results)
             failed = failed or any(isinstance(r, Problem) and r.is_error for r in results)
     return int(failed)

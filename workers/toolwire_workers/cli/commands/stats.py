@@ -24,9 +24,8 @@ from msgspec import Meta, Struct
 
 from toolwire_workers.cli.commands import rare_garbage_collection
 from toolwire_workers.cli.times import Since, parse_time
-from toolwire_workers.engine_options import EngineOptions, OverrideTools, RecordBytes, load_setup
+from toolwire_workers.engine_options import EngineOptions, OverrideTools, load_setup
 from toolwire_workers.errors import RunError, UsageError
-from toolwire_workers.files.records import MAX_RECORD_BYTES
 from toolwire_workers.kafka.options import FILE_OR_TOPIC, NO_CLUSTER, KafkaOptions, TopicName
 from toolwire_workers.terminal import print_json, warn
 
@@ -60,7 +59,6 @@ class Options(Struct, kw_only=True):
     override_tools: OverrideTools = None
     engine: EngineOptions = EngineOptions()
     kafka: KafkaOptions = NO_CLUSTER
-    max_record_bytes: RecordBytes = MAX_RECORD_BYTES
 
 
 def run(options: Options) -> int:
@@ -79,7 +77,7 @@ def run(options: Options) -> int:
             if topics:
                 counting.read_topics(options.kafka, topics)
             else:
-                counting.read_files(options.files or ("-",), options.max_record_bytes)
+                counting.read_files(options.files or ("-",))
             groups = tally.groups(with_causes=as_table)
     except sqlite3.Error as error:
         raise RunError(f"cannot write a temporary file ({error}); set TMPDIR") from None

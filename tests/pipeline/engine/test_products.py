@@ -1,0 +1,225 @@
+"""Work, output and memory that are a product of two inputs stay within their budgets."""
+
+import gc
+import tracemalloc
+
+import pytest
+
+from fuzz.targets import costs
+from tests.support.engine import Run, Verbatim, dumps, replay, toolbox, wrap
+from tests.support.streams import DIALECTS, Call, chunk, entry, streamed, whole
+from toolwire.schemas import ToolLoader
+from toolwire.schemas import toolbox as toolboxes
+from toolwire.schemas.limits import Budget
+
+PAY = Call("pay", '{"n":10}')
+
+
+def calls_to(names, text="{}"):
+    return whole("openai-chat", [Call(name, text, f"c{n}") for n, name in enumerate(names)])
+
+
+def wide(properties):
+    return {"properties": {f"p{n}": {} for n in range(properties)}}
+
+
+def says(text):
+    return {"choices": [{"index": 0, "delta": {"content": text}}]}
+
+
+def held_after(job):
+    tracemalloc.start()
+    try:
+        job()
+        gc.collect(1)
+        return tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+
+# Calls times tools
+
+
+def test_a_stream_compiles_each_tool_once_however_small_the_cache(monkeypatch):
+    compiled, compile_tool = [], toolboxes.compile_tool
+    monkeypatch.setattr(toolboxes, "MAX_COMPILED_SIZE", 1)
+    monkeypatch.setattr(
+        toolboxes, "compile_tool", lambda *a: compiled.append(1) or compile_tool(*a)
+    )
+    run = replay(calls_to("fgh" * 30), tools=toolbox(f=wide(9), g=wide(9), h=wide(9)))
+    assert (run.verdicts, len(compiled)) == (["ok"] * 90, 3)
+
+
+def test_compiling_is_charged_whether_or_not_the_tool_is_cached(monkeypatch):
+    monkeypatch.setattr("toolwire.schemas.stream_budget._COMPILING_WEIGHT", 1000)
+    run = Run(tools=toolbox(**dict.fromkeys("fgh", wide(25))))
+    run.feed(wrap(calls_to("fgh"), "cold")).feed(wrap(calls_to("fgh"), "warm"))
+    assert run.verdicts == ["ok", "ok", "budget_exceeded"] * 2
+    assert "compiling schemas" in run.calls[2]["error"]["message"]
+    assert run.feed(wrap(calls_to("h"), "alone")).verdicts[-1] == "ok"
+
+
+def test_suggestions_stop_before_they_cost_a_verdict():
+    tools = [{"name": f"tool_{n}"} for n in range(20_000)]
+    run = replay(calls_to([*(f"tool_{n}x" for n in range(40)), "tool_1"]), tools=tools)
+    assert run.verdicts == ["unknown_tool"] * 40 + ["ok"]
+    advised = ["Did you mean" in call["error"]["message"] for call in run.calls[:40]]
+    assert advised[0] and not advised[-1]
+
+
+# Calls times what each envelope repeats
+
+
+def test_output_gives_up_the_providers_before_any_call():
+    events = calls_to(["write"] * 20, dumps({"text": "x" * 4000}))
+    run = replay(events, max_output_bytes=150_000)
+    assert run.verdicts == ["ok"] * 20 and sum(map(len, run.encoded)) <= 150_000
+    assert "providers" in run.calls[0] and "providers" not in run.calls[-1]
+    assert "max_output_bytes (150000)" in run.calls[-1]["diagnostics"][-1]["message"]
+    roomy = replay(events)
+    assert [call["id"] for call in run.calls] == [call["id"] for call in roomy.calls]
+
+
+def test_output_that_fits_is_not_touched():
+    events = calls_to(["f"] * 50)
+    roomy = replay(events).encoded
+    assert replay(events, max_output_bytes=sum(map(len, roomy)) + 1000).encoded == roomy
+
+
+def test_a_large_meta_is_not_repeated_without_bound():
+    records = wrap(calls_to(["f"] * 200), meta="m" * 100_000)
+    run = Run(max_output_bytes=2_000_000).feed(records)
+    assert sum(map(len, run.encoded)) <= 2_000_000 and run.end["calls"] == 200
+    assert set(run.verdicts) == {"ok", "arguments_too_large"} and run.end["meta"]
+    for call in run.calls:
+        assert ("meta" in call) if call["status"] == "ok" else ("retry" in call)
+
+
+def test_text_gives_way_to_calls_in_the_output():
+    events = [says("t" * 60_000), *streamed("openai-chat", [Call("f", dumps({"s": "x" * 9000}))])]
+    run = replay(events, turns=True, max_output_bytes=80_000)
+    assert "providers" in run.call and run.notes == {"text_omitted"}
+
+
+def test_every_call_is_reported_however_small_the_limit():
+    assert replay(calls_to(["f"] * 30), max_output_bytes=1000).end["calls"] == 30
+
+
+def test_a_target_that_is_repeated_counts_once():
+    once = Run().feed(wrap(calls_to("f"), targets=["mcp"]))
+    assert Run().feed(wrap(calls_to("f"), targets=["mcp"] * 9)).encoded == once.encoded
+
+
+# One record
+
+
+def sse(count):
+    return "data: {}\n\n" * count
+
+
+@pytest.mark.parametrize(
+    "data",
+    [[{}] * 51, sse(51), [[{}] * 30] * 2, [sse(30)] * 2, dumps(sse(51)), ":\n" * 70_000],
+    ids=["array", "sse", "arrays", "strings", "encoded twice", "comments"],
+)
+def test_a_record_with_too_many_events_is_unreadable(data):
+    run = replay([*streamed("openai-chat", [PAY])[:-1], data], max_record_events=50)
+    assert run.verdicts == ["lost_events"]
+    assert "50 events (max_record_events)" in run.letters[0].reason
+
+
+def test_a_record_at_the_limit_of_events_is_read():
+    events = streamed("openai-chat", [PAY])
+    assert replay([events], max_record_events=len(events)).verdicts == ["ok"]
+
+
+def test_a_record_over_the_size_limit_is_unreadable():
+    run = replay([*streamed("openai-chat", [PAY])[:-1], says("x" * 2000)], max_record_bytes=2000)
+    assert run.verdicts == ["lost_events"] and "max_record_bytes" in run.letters[0].reason
+
+
+@pytest.mark.parametrize("field", ["data", "meta", "tools"])
+def test_a_million_values_are_refused_before_they_are_decoded(field):
+    values = Verbatim('{"choices":[' + "{}," * 600_000 + "{}]}")
+    value = dumps({"stream": "s", field: values})
+    run = Run().feed(wrap(calls_to("f"), end=False, numbered=False, await_end=True))
+    tracemalloc.start()
+    run.feed([value]).feed([{"stream": "s", "end": True}])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert run.verdicts == ["invalid_schema" if field == "tools" else "lost_events"]
+    assert peak < 8 * len(value)
+
+
+def test_commas_in_a_string_are_no_values():
+    run = replay([says("," * 1_100_000), *streamed("openai-chat", [PAY])])
+    assert run.verdicts == ["ok"]
+
+
+# Calls times events
+
+
+def test_fragments_that_are_each_compared_with_every_call_use_up_the_budget(monkeypatch):
+    monkeypatch.setattr("toolwire.response.READING_STEPS", 20_000)
+    heads = chunk(*(entry(None, f"c{n}", "f", "{") for n in range(100)))
+    run = replay([heads, *[chunk(entry(None, None, "f", " "))] * 300])
+    assert run.verdicts == ["budget_exceeded"] * 100
+    assert run.end["finish"] == "error" and "reading" in run.calls[0]["error"]["message"]
+
+
+@pytest.mark.parametrize("dialect", [name for name in DIALECTS if name != "mcp"])
+def test_a_sound_stream_of_the_most_calls_is_within_every_budget(dialect):
+    calls = [Call("pay", dumps({"n": n}), f"c{n}") for n in range(1024)]
+    tools = toolbox(pay={"properties": {"n": {"type": "integer"}}})
+    assert replay([streamed(dialect, calls)], tools=tools).verdicts == ["ok"] * 1024
+
+
+def test_text_past_the_budget_for_searching_says_so_and_costs_no_whole_call(monkeypatch):
+    monkeypatch.setattr("toolwire.response.SCANNING_STEPS", 5000)
+    events = [says("`a` " * 5000), *streamed("openai-chat", [PAY, Call("pay", "{}", "empty")])]
+    run = replay(events, tools=[{"name": "pay"}])
+    assert run.verdicts == ["ok", "budget_exceeded"]
+    assert [note["code"] for note in run.end["diagnostics"]] == ["text_unsearched"]
+
+
+def test_the_check_of_costs_finds_work_that_is_not_charged(monkeypatch):
+    heads = chunk(*(entry(None, f"c{n}", "f", "{") for n in range(150)))
+    events = [heads, *[chunk(entry(None, None, "f", " "))] * 150]
+    values = [dumps(record).encode() for record in wrap(events, end=False)]
+    costs.check_records(values)
+    monkeypatch.setattr(Budget, "spend", lambda budget, steps: None)
+    with pytest.raises(AssertionError, match="not charged"):
+        costs.check_records(values)
+
+
+# Memory
+
+
+def test_streams_with_tools_of_their_own_hold_what_is_counted(monkeypatch):
+    monkeypatch.setattr(toolboxes, "MAX_CACHED_BYTES", 0)
+    records = [
+        dumps({"stream": f"s{n}", "tools": toolbox(**{f"t{k}_{n}": wide(20) for k in range(50)})})
+        for n in range(60)
+    ]
+    run = Run()
+    held = held_after(lambda: run.feed(records))
+    assert 0.6 * held < run.engine.buffered_bytes < 1.3 * held
+    assert held < 3 * sum(map(len, records))
+    assert run.feed(wrap(calls_to(["t7_0"]), "s0", numbered=False)).call["validated"]
+
+
+def test_definitions_that_left_the_cache_are_read_again(monkeypatch):
+    monkeypatch.setattr(toolboxes, "MAX_CACHED_TOOLBOXES", 1)
+    loader = ToolLoader()
+    first = loader.load(dumps(toolbox(f=wide(2))).encode())
+    loader.load(dumps(toolbox(f=wide(3))).encode())
+    assert set(first.find("f").root.names) == {"p0", "p1"}
+
+
+def test_many_calls_in_few_bytes_are_noticed_at_once():
+    heads = chunk(*(entry(n, f"c{n}", "f") for n in range(300)))
+    run = Run(max_buffered_bytes=4_000_000)
+    for number in range(30):
+        run.feed([{"stream": f"s{number}", "data": heads}])
+        assert run.engine.buffered_bytes <= 4_000_000 * 1.2
+    assert run.ends
