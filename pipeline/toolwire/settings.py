@@ -88,7 +88,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ] = 20_000
     max_buffered_bytes: Annotated[
         int, Meta(ge=1, description="memory held by open streams, per partition")
-    ] = 128 * 1024 * 1024
+    ] = 256 * 1024 * 1024
     tenant: Annotated[
         Annotated[str, Meta(pattern="^(/([^~]|~[01])*)?$")] | None,
         Meta(
