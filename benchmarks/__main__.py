@@ -9,10 +9,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import executor, partitions, scaling, throughput, worker
+from benchmarks import costly, executor, partitions, scaling, throughput, worker
 from benchmarks.results import Measure
 
-PARTS = ("throughput", "scaling", "worker", "partitions", "executor")
+PARTS = ("throughput", "scaling", "worker", "partitions", "costly", "executor")
 
 
 def main() -> int:
@@ -39,6 +39,8 @@ def main() -> int:
             measures += worker.measure(folder)
         if "partitions" in parts:
             measures += partitions.measure()
+        if "costly" in parts:
+            measures += costly.measure()
         if "executor" in parts:
             measures += executor.measure(folder)
     console.print(_targets_table(measures))

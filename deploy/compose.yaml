@@ -47,6 +47,7 @@ services:
       # The first worker to start creates the topics.
       TOOLWIRE_CREATE_TOPICS: "true"
       TOOLWIRE_PARTITIONS: "6"
+      TOOLWIRE_MAX_WORKER_BYTES: "201326592"
       TOOLWIRE_MAX_BUFFERED_BYTES: "16777216"
       TOOLWIRE_TOOLS: /etc/toolwire/tools.json
       TOOLWIRE_HTTP_HOST: 0.0.0.0
@@ -66,7 +67,7 @@ services:
       replicas: 2
       resources:
         limits:
-          memory: 3g
+          memory: 640m
     restart: unless-stopped
     stop_grace_period: 45s
     init: true

@@ -69,7 +69,7 @@ def size_in_bytes(quantity: str) -> int:
     return int(quantity[:-2]) << {"Mi": 20, "Gi": 30}[quantity[-2:]]
 
 
-def memory_needed(settings: Mapping[str, str], factor: int = 24) -> int:
+def memory_needed(settings: Mapping[str, str]) -> int:
     """The rule for the limit in docs/operations.md. One worker may be left with every partition."""
-    partition = (32 << 20) + factor * int(settings["TOOLWIRE_MAX_BUFFERED_BYTES"])
-    return (128 << 20) + int(settings["TOOLWIRE_PARTITIONS"]) * partition
+    fetches = int(settings["TOOLWIRE_PARTITIONS"]) * (4 << 20)
+    return (384 << 20) + int(settings["TOOLWIRE_MAX_WORKER_BYTES"]) + fetches

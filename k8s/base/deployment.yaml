@@ -83,9 +83,9 @@ spec:
           resources:
             requests:
               cpu: "1"
-              memory: 512Mi
+              memory: 256Mi
             limits:
-              memory: 3Gi
+              memory: 640Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -55,7 +55,7 @@ def test_selectors_choose_the_workers_and_not_the_replay(rendered):
     assert isolation["podSelector"]["matchLabels"] == replay
 
 
-def test_the_scaler_and_the_alerts_follow_an_overlays_settings(tmp_path):
+def test_the_scaler_follows_an_overlays_settings(tmp_path):
     checkout = Checkout(tmp_path)
     servers = "a.example.com:9093,b.example.com:9093"
     checkout.set(
@@ -64,7 +64,6 @@ def test_the_scaler_and_the_alerts_follow_an_overlays_settings(tmp_path):
         group="42",
         input_topic="events",
         partitions=48,
-        max_buffered_bytes=1000,
     )
     manifests = checkout.render(PRODUCTION)
     scaler = find(manifests, "ScaledObject")["spec"]
@@ -74,9 +73,6 @@ def test_the_scaler_and_the_alerts_follow_an_overlays_settings(tmp_path):
     deployment = find(manifests, "Deployment")
     assert scaler["scaleTargetRef"]["name"] == deployment["metadata"]["name"]
     assert "replicas" not in deployment["spec"]
-    (group,) = find(manifests, "PrometheusRule")["spec"]["groups"]
-    (rule,) = (rule for rule in group["rules"] if rule["alert"] == "ToolwireBufferNearlyFull")
-    assert rule["expr"].endswith("> 0.8 * 1000")
 
 
 def test_new_tool_definitions_change_the_pod_template(rendered, tmp_path):

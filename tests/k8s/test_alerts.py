@@ -18,6 +18,7 @@ HEALTHY = {
     "toolwire_records_total": "0+60000x60",
     'toolwire_lag_records{partition="0"}': "2000x60",
     'toolwire_buffered_bytes{partition="0"}': "1000000x60",
+    "toolwire_buffer_limit_bytes": "16777216x60",
     'toolwire_calls_total{status="ok"}': "0+1000x60",
     'toolwire_calls_total{status="rejected",code="schema_violation"}': "0+20x60",
     'toolwire_calls_total{status="rejected",code="voided"}': "0+300x60",
@@ -83,6 +84,7 @@ CASES = {
     "one gap in a stream": (only("lost_events", "0x50 1x9"), ["BrokenInput"]),
     "a schema that does not fit": (only("schema_violation", "0+300x60"), ["ManyRejections"]),
     "a full buffer": (only("buffered", "15000000x60"), ["BufferNearlyFull"]),
+    "a small share of the memory": (only("buffer_limit", "1100000x60"), ["BufferNearlyFull"]),
     "a worker keeps rejoining": (only("rebalances", "1+1x60"), ["RebalanceStorm"]),
 }
 

@@ -1,4 +1,4 @@
-"""The memory limits against `max_buffered_bytes`, by the rule in docs/operations.md."""
+"""The memory limits against `max_worker_bytes`, by the rule in docs/operations.md."""
 
 import asyncio
 
@@ -11,8 +11,6 @@ from devtools.traffic import anthropic_events, wrap
 pytestmark = pytest.mark.k8s
 LOCAL = "overlays/local"
 ARGUMENT_BYTES = 100_000
-# The rest of the rule's factor is for a transaction that is tried again.
-FIRST_ATTEMPT_FACTOR = 16
 
 
 @pytest.mark.parametrize("target", ["base", LOCAL, "overlays/production"])
@@ -54,6 +52,6 @@ async def test_the_rule_holds_when_full_buffers_all_end_at_once(site, kafka):
         await send(slice(-1, None))
     site.node.run_until("every ending", lambda _: pod.total("toolwire_streams_total") == len(names))
     assert pod.total("toolwire_repairs_total") > 0.9 * len(names)
-    allowed = memory_needed(pod.environment, FIRST_ATTEMPT_FACTOR)
+    allowed = memory_needed(pod.environment)
     print(f"peak: {pod.peak_memory() >> 20} MiB of {allowed >> 20}")
     assert pod.peak_memory() < allowed

@@ -109,9 +109,10 @@ spec:
           annotations:
             summary: "{{ $value | humanizePercentage }} of tool calls are rejected."
 
-        # The last number comes from TOOLWIRE_MAX_BUFFERED_BYTES.
         - alert: ToolwireBufferNearlyFull
-          expr: max by (namespace, partition) (toolwire_buffered_bytes) > 0.8 * 16777216
+          expr: >-
+            max by (namespace, partition)
+            (toolwire_buffered_bytes / ignoring (partition) group_left toolwire_buffer_limit_bytes) > 0.8
           for: 2m
           labels: {severity: warning}
           annotations:

@@ -5,10 +5,3 @@ kind: Component
 resources:
   - alerts.yaml
   - pod-monitor.yaml
-
-replacements:
-  - source: {name: toolwire-settings, fieldPath: data.TOOLWIRE_MAX_BUFFERED_BYTES}
-    targets:
-      - select: {kind: PrometheusRule, name: toolwire}
-        fieldPaths: ["spec.groups.0.rules.[alert=ToolwireBufferNearlyFull].expr"]
-        options: {delimiter: " * ", index: 1}

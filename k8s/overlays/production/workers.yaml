@@ -10,9 +10,9 @@ spec:
         - name: worker
           resources:
             requests:
-              memory: 1Gi
+              memory: 512Mi
             limits:
-              memory: 5Gi
+              memory: 1Gi
           env:
             - name: TOOLWIRE_SASL_USERNAME
               valueFrom:

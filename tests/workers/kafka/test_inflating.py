@@ -11,7 +11,7 @@ from aiokafka.record.default_records import DefaultRecordBatch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.batches import CODECS, batch_of, encode_records, packed_batch
+from benchmarks.batches import CODECS, batch_of, encode_records, packed_batch
 from tests.support.kafka_flows import eventually
 from toolwire_workers.kafka.inflating import SLICE_BYTES, SLICE_RECORDS, slices_of
 from toolwire_workers.kafka.records import Deferred, Shortened

@@ -5,8 +5,8 @@ import tracemalloc
 
 import pytest
 
+from benchmarks.batches import batch_of, send_batches
 from devtools.traffic import payment
-from tests.support.batches import batch_of, send_batches
 from tests.support.kafka_flows import on_topic, toolwire
 from toolwire_workers.executor import Reader
 

@@ -194,7 +194,7 @@ class Partition:
         return outbox
 
     async def _read_input(self, offset: int) -> Fetched:
-        return await self._client.read_input(offset)
+        return await self._client.read_input(offset, self._setup.settings.max_record_bytes)
 
     def _begin_turn(self) -> Callable[[], bool]:
         """What says whether the time is up or the outbox is full."""

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 import anyio
 from prometheus_client import generate_latest
 
+from toolwire.settings import Settings
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.errors import BrokerError, RunError, UsageError
 from toolwire_workers.kafka.client import connect_patiently
@@ -147,8 +148,9 @@ class Worker:
                 "max_buffered_bytes": shared.max_buffered_bytes,
                 "max_remembered_streams": shared.max_remembered_streams,
             }
-            halved = shared.max_buffered_bytes <= self._setup.settings.max_buffered_bytes // 2
-            log = logger.warning if halved else logger.info
+            chosen = self._setup.settings.max_buffered_bytes != Settings().max_buffered_bytes
+            lowered = shared.max_buffered_bytes < self._setup.settings.max_buffered_bytes
+            log = logger.warning if chosen and lowered else logger.info
             log("max_worker_bytes limits each partition", extra=facts)
 
     async def _attend_group(self) -> None:

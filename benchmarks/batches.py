@@ -3,6 +3,8 @@
 import gzip
 import struct
 import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import cramjam
 from aiokafka import AIOKafkaClient, codec
@@ -10,7 +12,7 @@ from aiokafka.errors import for_code
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.record.util import calc_crc32c, encode_varint
 
-CODECS = {
+CODECS: dict[str, tuple[int, Callable[[bytes], Any]]] = {
     "none": (0, bytes),
     "gzip": (1, lambda body: gzip.compress(body, 6)),
     "snappy": (2, codec.snappy_encode),
@@ -20,17 +22,17 @@ CODECS = {
 }
 
 
-def _varint(number):
+def _varint(number: int) -> bytes:
     encoded = bytearray()
     encode_varint(number, encoded.append)
     return bytes(encoded)
 
 
-def _field(data):
+def _field(data: bytes | None) -> bytes:
     return _varint(-1) if data is None else _varint(len(data)) + data
 
 
-def encode_records(records):
+def encode_records(records: Sequence[tuple[Any, ...]]) -> bytes:
     """Each is a key, a value and perhaps headers, whose names are bytes."""
     parts = []
     for distance, (key, value, *headers) in enumerate(records):
@@ -41,19 +43,21 @@ def encode_records(records):
     return b"".join(parts)
 
 
-def packed_batch(number, packed, count, base=0, timestamp=None):
-    now = timestamp or time.time_ns() // 1_000_000
+def packed_batch(number: int, packed: bytes, count: int, base: int = 0) -> bytes:
+    now = time.time_ns() // 1_000_000
     checked = struct.pack(">hiqqqhii", number, count - 1, now, now, -1, -1, -1, count) + packed
     return struct.pack(">qiibI", base, len(checked) + 9, -1, 2, calc_crc32c(checked)) + checked
 
 
-def batch_of(compression, records, base=0, timestamp=None):
+def batch_of(compression: str, records: Sequence[tuple[Any, ...]], base: int = 0) -> bytes:
     number, compress = CODECS[compression]
     packed = bytes(compress(encode_records(records)))
-    return packed_batch(number, packed, len(records), base, timestamp)
+    return packed_batch(number, packed, len(records), base)
 
 
-async def send_batches(address, topic, batches, partition=0):
+async def send_batches(
+    address: str, topic: str, batches: Iterable[bytes], partition: int = 0
+) -> None:
     client = AIOKafkaClient(bootstrap_servers=address, request_timeout_ms=120_000)
     await client.bootstrap()
     try:
