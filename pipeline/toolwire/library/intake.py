@@ -23,42 +23,70 @@ from toolwire_codecs.records import (
 from toolwire_codecs.targets import Target
 
 _OTHER_FIELDS = (b"event:", b"id:", b"retry:", b":")
+_TEXT = (bytes, str, bytearray, memoryview)
+_ITEM_OVERHEAD = 8
 
 
 class Intake:
-    """Takes SDK objects, dicts, and chunks of a body as bytes or text."""
+    """Takes SDK objects, dicts, and chunks of a body as bytes or text.
+
+    `feed` gives an item's events at once. It costs less to `add` several items and then `take`.
+    """
 
     def __init__(self) -> None:
         self._framer: Framer | None = None
         self._first_line: bytes | None = b""  # until it is known whether chunks are lines
         self._line_end = b""
+        self._chunks: list[bytes] = []  # not yet framed
+        self._events: list[EventText] = []
+        self._size = 0
 
     def feed(self, item: Any) -> list[EventText]:
-        if isinstance(item, str):
-            item = item.encode(errors="surrogatepass")
-        if isinstance(item, bytes | bytearray | memoryview):
+        self.add(item)
+        return self.take()
+
+    def add(self, item: Any) -> int:
+        """Returns about how many bytes wait to be taken. The item itself is not kept."""
+        if isinstance(item, _TEXT):
+            if type(item) is not bytes:
+                item = item.encode(errors="surrogatepass") if isinstance(item, str) else bytes(item)
+            first = self._first_line
+            text = item + self._line_end if first is None else self._with_line_ends(first, item)
+            self._chunks.append(text)
+        else:
+            if self._chunks or self._framer:
+                # Text that came before an object is over, and must not be overtaken by it.
+                self._events = self.close()
+            try:
+                text = encode_event(item) or b""
+                self._events += events_in(text)
+            except UnreadableError as error:
+                text = b""
+                self._events.append(error)
+        self._size += len(text) + _ITEM_OVERHEAD
+        return self._size
+
+    def take(self) -> list[EventText]:
+        """The events that are whole."""
+        events, self._events, self._size = self._events, [], 0
+        if self._chunks:
             self._framer = self._framer or Framer()
-            return events_of(self._framer.feed(self._with_line_ends(bytes(item))))
-        # Text that came before an object is over, and must not be overtaken by it.
-        events = self.close()
-        try:
-            return events + events_in(encode_event(item) or b"")
-        except UnreadableError as error:
-            return [*events, error]
+            events += events_of(self._framer.feed(b"".join(self._chunks)))
+            self._chunks.clear()
+        return events
 
     def close(self) -> list[EventText]:
+        """All the events that are left."""
+        events = self.take()
         framer, self._framer = self._framer, None
         frames = framer.close() if framer else []
         for loss in frames:
             if isinstance(loss, Loss) and loss.line > 1:
                 loss.reason = f"the body stops in the middle of an event: {loss.reason}"
-        return events_of(frames)
+        return events + events_of(frames)
 
-    def _with_line_ends(self, chunk: bytes) -> bytes:
+    def _with_line_ends(self, first: bytes, chunk: bytes) -> bytes:
         """`iter_lines()` takes them off. It shows when a field follows a line that is whole."""
-        first = self._first_line
-        if first is None:
-            return chunk + self._line_end
         if b"\n" in chunk or b"\r" in chunk or first[:1] in (b"{", b"[") or len(first) > 1 << 20:
             self._first_line = None
         elif chunk.startswith((b"data:", b"event:")) and _is_whole_line(first):
@@ -87,7 +115,8 @@ class Numbering:
     def event(self, event: EventText) -> Record:
         if isinstance(event, UnreadableError):
             return self._number(Record(flag="lost"))
-        return self._number(Record(data=as_data(event)))
+        self._seq += 1
+        return Record(self.stream, self._seq - 1, None, as_data(event))
 
     def ending(self, end: Literal[True, "abort"], *, lost: bool = False) -> Record:
         return self._number(Record(end=end, flag="lost" if lost else None))

@@ -11,7 +11,7 @@ from enum import Enum
 from functools import lru_cache
 from math import isfinite
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
@@ -38,37 +38,53 @@ _ECHOES = frozenset(
         *("tool_calls.function.arguments.delta", "tool_calls.function.arguments.done"),
     )
 )
+_NEVER_SENT = _ADDED_TO_EVENTS.union(_CALLS_ALREADY_RUN)
+
+# What msgspec is given unseen. Not floats: it would write NaN as null.
+_SCALARS: frozenset[type] = frozenset((str, int, bool, type(None)))
+_SCALARS_BUT_TEXT = _SCALARS - {str}
+_ARRAYS = (list, tuple)
+_LEAVES = (Enum, str, int, float)
+_OTHER_THAN_MODELS = (Mapping, SimpleNamespace, msgspec.Struct, *_ARRAYS, *_LEAVES)
 
 
-def is_object(value: Any) -> bool:
-    return isinstance(value, Mapping | SimpleNamespace | msgspec.Struct) or _is_model(value)
+class _Layout(NamedTuple):
+    """How the declared fields of a pydantic model are named on the wire."""
+
+    unchanged: frozenset[str]
+    aliases: dict[str, str]
+
+
+def has_fields(value: Any) -> bool:
+    """Whether it is a mapping, a namespace, a struct or a pydantic model."""
+    kind: type = type(value)
+    return isinstance(value, Mapping | SimpleNamespace | msgspec.Struct) or bool(_layout(kind))
 
 
 def encode_event(event: Any) -> bytes | None:
     """None for an event that the provider did not send. Raises `UnreadableError`."""
-    if not is_object(event):
-        raise UnreadableError(
-            f"expected an SDK's event, a dict, bytes or text, not {type(event).__name__}"
-        )
-    fields = fields_of(event)
-    kind = fields.get("type")
-    kind = kind if isinstance(kind, str) else ""
-    if kind == "chunk" and "chunk" in fields:
-        return encode_event(fields["chunk"])
-    if kind in _ECHOES:
-        return None
-    if any(fields.get(key) for key in _CALLS_ALREADY_RUN):
-        raise UnreadableError("the SDK runs calls itself; turn automatic function calling off")
-    snapshot = _SNAPSHOT_OF.get(kind)
-    return encode_value(
-        {k: v for k, v in fields.items() if k not in _ADDED_TO_EVENTS and k != snapshot}
-    )
+    fields = event if type(event) is dict else _event_fields(event)
+    snapshot = None
+    if isinstance(kind := fields.get("type"), str):
+        if kind == "chunk" and "chunk" in fields:
+            return encode_event(fields["chunk"])
+        if kind in _ECHOES:
+            return None
+        snapshot = _SNAPSHOT_OF.get(kind)
+    if snapshot or not _NEVER_SENT.isdisjoint(fields):
+        if any(fields.get(key) for key in _CALLS_ALREADY_RUN):
+            raise UnreadableError("the SDK runs calls itself; turn automatic function calling off")
+        fields = {k: v for k, v in fields.items() if k not in _ADDED_TO_EVENTS and k != snapshot}
+    return encode_value(fields)
 
 
 def encode_value(value: Any) -> bytes:
     """Raises `UnreadableError`."""
     try:
-        return encode(_plain(value))
+        try:
+            return encode(_plain(value, _SCALARS))
+        except UnicodeEncodeError:
+            return encode(_plain(value, _SCALARS_BUT_TEXT))
     except RecursionError:
         raise UnreadableError("it is nested too deeply") from None
     except UnreadableError:
@@ -78,28 +94,52 @@ def encode_value(value: Any) -> bytes:
 
 
 def fields_of(value: Any) -> Mapping[Any, Any]:
-    """The top level of what `is_object`, under the names that it has on the wire."""
+    """The top level of what `has_fields`, under the names that it has on the wire."""
+    kind: type = type(value)
+    if layout := _layout(kind):
+        return _model_fields(value, layout)
     if isinstance(value, Mapping):
         return value
     if isinstance(value, SimpleNamespace):
         return vars(value)
-    if isinstance(value, msgspec.Struct):
-        members = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
-        return {key: member for key, member in members if member is not msgspec.UNSET}
-    model: type = type(value)
-    aliases = _aliases(model)
-    given = getattr(value, "__pydantic_fields_set__", None) or ()
-    fields = vars(value) | (getattr(value, "__pydantic_extra__", None) or {})
-    return {
-        aliases.get(name, name): member
-        for name, member in fields.items()
-        if (member is not None or name in given) and name not in _ADDED_FIELDS and name[:1] != "_"
-    }
+    members = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
+    return {key: member for key, member in members if member is not msgspec.UNSET}
 
 
-def _plain(value: Any) -> Any:
+def _event_fields(event: Any) -> Mapping[Any, Any]:
+    kind: type = type(event)
+    if layout := _layout(kind):
+        return _model_fields(event, layout)
+    if has_fields(event):
+        return fields_of(event)
+    raise UnreadableError(f"expected an SDK's event, a dict, bytes or text, not {kind.__name__}")
+
+
+def _plain(value: Any, unseen: frozenset[type]) -> Any:
+    """A copy that msgspec writes faithfully. This runs for each container of each event."""
+    kind: type = type(value)
+    if kind is dict:
+        members = value.copy()
+    elif kind is not list and (layout := _layout(kind)):
+        members = _model_fields(value, layout)
+    elif isinstance(value, _ARRAYS) and (kind is list or not isinstance(value, Enum)):
+        items = []
+        for item in value:
+            items.append(item if type(item) in unseen else _plain(item, unseen))
+        return items
+    elif isinstance(value, _LEAVES) or not has_fields(value):
+        return _plain_leaf(value, unseen)
+    else:
+        members = dict(fields_of(value).items())
+    for key, member in members.items():
+        if type(member) not in unseen:
+            members[key] = _plain(member, unseen)
+    return members
+
+
+def _plain_leaf(value: Any, unseen: frozenset[type]) -> Any:
     if isinstance(value, Enum):
-        return _plain(value.value)
+        return _plain(value.value, unseen)
     if isinstance(value, str):
         return str(value) if value.isascii() else _text(value)
     if value is None or isinstance(value, int | bytes | bytearray | Raw):
@@ -108,12 +148,7 @@ def _plain(value: Any) -> Any:
         if not (value.is_finite() if isinstance(value, Decimal) else isfinite(value)):
             raise UnreadableError("it holds NaN or an infinite number")
         return value
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if is_object(value):
-        members = fields_of(value)
-        return dict(zip(members, map(_plain, members.values()), strict=True))
-    return _plain(msgspec.to_builtins(value, builtin_types=(bytes, Decimal)))
+    return _plain(msgspec.to_builtins(value, builtin_types=(bytes, Decimal)), unseen)
 
 
 def _text(text: str) -> str | Raw:
@@ -124,11 +159,32 @@ def _text(text: str) -> str | Raw:
     return str(text)
 
 
-def _is_model(value: Any) -> bool:
-    return hasattr(type(value), "model_fields") or hasattr(type(value), "__fields__")
+def _model_fields(model: Any, layout: _Layout) -> dict[str, Any]:
+    unchanged, aliases = layout
+    given = getattr(model, "__pydantic_fields_set__", None) or ()
+    held = vars(model)
+    if extra := getattr(model, "__pydantic_extra__", None):
+        held = held | extra
+    fields = {}
+    for name, member in held.items():
+        if member is not None or name in given:
+            if name in unchanged:
+                fields[name] = member
+            elif _is_sent(name):
+                fields[aliases.get(name, name)] = member
+    return fields
+
+
+def _is_sent(field: str) -> bool:
+    return field not in _ADDED_FIELDS and field[:1] != "_"
 
 
 @lru_cache(maxsize=1024)
-def _aliases(model: Any) -> dict[str, str]:
-    fields = model.model_fields if hasattr(model, "model_fields") else model.__fields__
-    return {name: field.alias for name, field in fields.items() if field.alias}
+def _layout(kind: Any) -> _Layout | None:
+    """None for a class that is no pydantic model."""
+    name = next((name for name in ("model_fields", "__fields__") if hasattr(kind, name)), None)
+    if name is None or issubclass(kind, _OTHER_THAN_MODELS):
+        return None
+    declared = getattr(kind, name)
+    aliases = {name: field.alias for name, field in declared.items() if field.alias}
+    return _Layout(frozenset(filter(_is_sent, declared.keys() - aliases.keys())), aliases)

@@ -1,12 +1,12 @@
 """One response through the engine: `Parser` is pushed to, and `parse` pulls from a source."""
 
-from collections.abc import AsyncGenerator, Generator, Iterator
+from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
 from contextlib import aclosing, closing
 from typing import Any, Literal
 
 import msgspec
 
-from toolwire.engine import Engine
+from toolwire.engine import Engine, Input
 from toolwire.envelopes import EndEnvelope, ProgressEnvelope
 from toolwire.library.decoding import Envelope, Numbers, check_numbers, decode_envelope
 from toolwire.library.digest_names import digest_name
@@ -23,7 +23,9 @@ from toolwire_codecs.records import EventText, Record, UnreadableError, is_strea
 
 _DEFAULTS = Settings()
 _UNUSED_LOADER = ToolLoader()  # no record here carries tools
+_OVER = "this response is over; use a new Parser for each one"
 _MAX_EVENTS_BEFORE_ID = 16
+_BATCH_BYTES = 16_000  # only progress shows before the end, so without it input may wait
 
 
 class UnreadableEventError(ValueError):
@@ -67,6 +69,7 @@ class Parser:
         self._meta = encode_meta(meta)
         self._numbers = numbers
         self._intake = Intake()
+        self._batch_bytes = 0 if progress else _BATCH_BYTES
         self._numbering: Numbering | None = None
         self._unnamed: list[EventText] = []
         self._events = 0
@@ -78,31 +81,33 @@ class Parser:
 
     def feed(self, event: Any) -> list[ProgressEnvelope]:
         """Take an SDK's event, a dict, or any chunk of the body. Calls wait for `close`."""
-        self._check_open()
-        self._apply_all(self._intake.feed(event))
+        if self._closed:
+            raise RuntimeError(_OVER)
+        if self._intake.add(event) < self._batch_bytes:
+            return []
+        self._apply(self._intake.take())
         return self._take_news()
 
     def close(self) -> list[Envelope]:
         """The response is over: its calls, then its end. Raises `UnreadableEventError`."""
-        self._apply_all(self._intake.close())
-        envelopes = self._end(True)
+        envelopes = self._end(self._intake.close(), True)
         if self._problem:
             raise UnreadableEventError(self._problem, envelopes)
         return envelopes
 
     def abort(self) -> list[Envelope]:
         """Give the response up: its calls, all rejected, then its end."""
-        return self._end("abort")
+        return self._end(self._intake.take(), "abort")
 
-    def _apply_all(self, events: list[EventText]) -> None:
-        for event in events:
-            if self._numbering:
-                self._apply(self._numbering, event)
-                continue
+    def _apply(self, events: list[EventText]) -> None:
+        later = iter(events)
+        while not self._numbering and (event := next(later, None)) is not None:
             self._unnamed.append(event)
             name = _response_id(event)
             if name is not None or len(self._unnamed) >= _MAX_EVENTS_BEFORE_ID:
                 self._begin(name or "")
+        if self._numbering:
+            self._engine.feed_all(self._inputs(self._numbering, later))
 
     def _begin(self, name: str) -> Numbering:
         events, self._unnamed = self._unnamed, []
@@ -110,20 +115,28 @@ class Parser:
             name = digest_name(b"".join(event for event in events if isinstance(event, bytes)))
         numbering = self._numbering = Numbering(name)
         self._send(numbering.opening(self._meta))
-        for event in events:
-            self._apply(numbering, event)
+        self._apply(events)
         return numbering
 
-    def _apply(self, numbering: Numbering, event: EventText) -> None:
-        self._events += 1
-        if isinstance(event, UnreadableError):
-            self._complain(self._events, str(event))
-        if not self._emitted:  # else a limit has ended the stream
-            self._send(numbering.event(event))
+    def _inputs(self, numbering: Numbering, events: Iterable[EventText]) -> Iterator[Input]:
+        """An event's offset is its number. Each is applied before the next is asked for."""
+        engine = self._engine
+        for event in events:
+            self._events += 1
+            if type(event) is not bytes:
+                self._complain(self._events, str(event))
+            if not self._emitted:  # else a limit has ended the stream
+                record = numbering.event(event)
+                yield record, len(record.data), self._events, None, None
+                if engine.outputs:
+                    self._collect()
 
     def _send(self, record: Record) -> None:
-        self._engine.feed(record, len(record.data), self._events)
-        for output in self._engine.take() if self._engine.outputs else ():
+        self._engine.feed(record, 0, self._events)
+        self._collect()
+
+    def _collect(self) -> None:
+        for output in self._engine.take():
             if isinstance(output, Emitted):
                 self._emitted.append(output.encoded)
             elif isinstance(output, DeadLetter) and output.code != "unread_call":
@@ -138,9 +151,11 @@ class Parser:
     def _complain(self, number: int, reason: str) -> None:
         self._problem = self._problem or f"event {number} of the response is unreadable: {reason}"
 
-    def _end(self, end: Literal[True, "abort"]) -> list[Envelope]:
-        self._check_open()
+    def _end(self, events: list[EventText], end: Literal[True, "abort"]) -> list[Envelope]:
+        if self._closed:
+            raise RuntimeError(_OVER)
         self._closed = True
+        self._apply(events)
         numbering = self._numbering or self._begin("")
         if not self._emitted:
             self._send(numbering.ending(end))
@@ -148,10 +163,6 @@ class Parser:
         if self._problem and isinstance(last := envelopes[-1], EndEnvelope):
             last.diagnostics.append(Diagnostic("unreadable_event", "", self._problem))
         return [*self._take_news(), *envelopes]
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise RuntimeError("this response is over; use a new Parser for each one")
 
 
 def _checked(settings: Settings) -> Settings:
@@ -221,7 +232,8 @@ class Envelopes:
         try:
             with closing(pull(self._source, self._feed, self._abort, tap=self._tap)) as items:
                 for _ in items:
-                    yield from self._take()
+                    if self._news:
+                        yield from self._take()
         except Exception:
             yield from [*self._take(), *self._parser.abort()]
             raise
@@ -233,7 +245,7 @@ class Envelopes:
         try:
             async with aclosing(items):
                 async for _ in items:
-                    for envelope in self._take():
+                    for envelope in self._take() if self._news else ():
                         yield envelope
         except Exception:
             for envelope in [*self._take(), *self._parser.abort()]:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from toolwire.envelopes import CallEnvelope
-from toolwire.library.objects import encode_value, fields_of, is_object
+from toolwire.library.objects import encode_value, fields_of, has_fields
 from toolwire_codecs.findings import UnreadableError, encodable
 from toolwire_codecs.json.raw import replace_lone_surrogates
 from toolwire_codecs.json.values import encode
@@ -80,7 +80,7 @@ def _sent_with_id(envelope: CallEnvelope) -> bool:
 
 
 def _own_result(output: Any, is_error: bool) -> Output | None:
-    if is_object(output):
+    if has_fields(output):
         fields = fields_of(output)
     elif is_dataclass(output):
         fields = getattr(output, "__dict__", {})

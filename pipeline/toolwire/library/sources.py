@@ -14,12 +14,12 @@ from collections.abc import (
     Iterator,
     Mapping,
 )
-from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager, nullcontext
+from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager
 from contextvars import ContextVar
 from typing import Any
 from weakref import ref
 
-from toolwire.library.objects import is_object
+from toolwire.library.objects import has_fields
 from toolwire_codecs.finish_reasons import Outcome, outcome_of, plain_reason
 from toolwire_codecs.records import UnreadableError
 
@@ -39,12 +39,9 @@ def pull(source: Any, sink: Sink, abort: Abort, *, tap: bool) -> Generator[Any, 
         listener = _listener(source, sink) if tap else None
         iterator, finish = iter(items), FinishCheck()
         try:
-            while True:
-                with listener.listening() if listener else nullcontext():
-                    item = next(iterator, _END)
-                if item is _END:
-                    break
-                _hand_over(item, sink, listener)
+            for item in listener.steps(iterator) if listener else iterator:
+                if not listener:
+                    sink(item)
                 finish.note(item)
                 yield item
         except BaseException:
@@ -84,11 +81,17 @@ async def _async_steps(items: Any, sink: Sink, listener: "Tap | None") -> AsyncG
     iterator = items.__aiter__()
     try:
         while True:
-            with listener.listening() if listener else nullcontext():
+            if listener:
+                with listener.listening():
+                    item = await anext(iterator, _END)
+            else:
                 item = await anext(iterator, _END)
             if item is _END:
                 return
-            _hand_over(item, sink, listener)
+            if listener:
+                listener.check()
+            else:
+                sink(item)
             yield item
     except BaseException:
         close = getattr(items, "aclose", None) or getattr(items, "close", None)
@@ -97,18 +100,11 @@ async def _async_steps(items: Any, sink: Sink, listener: "Tap | None") -> AsyncG
         raise
 
 
-def _hand_over(item: Any, sink: Sink, listener: "Tap | None") -> None:
-    if listener:
-        listener.check()
-    else:
-        sink(item)
-
-
 def _items(source: Any) -> Any:
     if isinstance(source, Mapping) and "ResponseMetadata" in source:
         # What boto3's `converse_stream` returns, and its two `invoke_model` methods.
         return source.get("stream") or source.get("body") or [source]
-    if isinstance(source, str | bytes | bytearray | memoryview) or is_object(source):
+    if isinstance(source, str | bytes | bytearray | memoryview) or has_fields(source):
         return [source]
     if hasattr(source, "iter_bytes"):
         return source.iter_bytes()
@@ -120,7 +116,7 @@ def _items(source: Any) -> Any:
 
 
 def _is_readable(source: Any) -> bool:
-    return is_object(source) or any(
+    return has_fields(source) or any(
         hasattr(source, name) for name in ("__iter__", "__aiter__", "iter_bytes")
     )
 
@@ -188,6 +184,15 @@ class Tap:
             yield
         finally:
             _listening.reset(token)
+
+    def steps(self, items: Iterator[Any]) -> Iterator[Any]:
+        while True:
+            with self.listening():
+                item = next(items, _END)
+            if item is _END:
+                return
+            self.check()
+            yield item
 
     def check(self) -> None:
         """An event has come, so its bytes must have."""

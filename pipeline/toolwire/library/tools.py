@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from toolwire.library.objects import encode_value, is_object
+from toolwire.library.objects import encode_value, has_fields
 from toolwire.schemas import ToolLoader, ToolsError
 
 _LOADER = ToolLoader()
@@ -37,7 +37,7 @@ def encode_tools(tools: Any) -> bytes:
         return _checked_json(tools)
     if isinstance(tools, Mapping) and tools and all(map(_is_schema, tools.values())):
         tools = [_define(name, schema) for name, schema in tools.items()]
-    elif isinstance(tools, Iterable) and not is_object(tools):
+    elif isinstance(tools, Iterable) and not has_fields(tools):
         tools = list(map(_entry, tools))
     else:
         tools = _entry(tools)
@@ -63,7 +63,7 @@ def _entry(tool: Any) -> Any:
         if "title" not in tool:
             raise ToolsError("a schema needs a name: give it a title, or pass {name: schema}")
         return _define(tool["title"], tool)
-    if not (is_object(tool) or isinstance(tool, list)):
+    if not (has_fields(tool) or isinstance(tool, list)):
         raise ToolsError(
             f"a tool is a definition, a schema or a model class, not {type(tool).__name__}"
         )

@@ -98,3 +98,30 @@ def test_an_endless_event_is_not_buffered(monkeypatch):
     monkeypatch.setattr(intake, "Framer", lambda: Framer(1000))
     _, problem = outcome([b'data: {"x":"', *[b"x" * 100] * 50])
     assert "over the limit of 1,000 bytes" in problem
+
+
+@pytest.mark.parametrize("ending", ["close", "abort"])
+@pytest.mark.parametrize("broken", [None, 1, 40, 150])
+def test_input_that_waits_gives_what_input_read_at_once_gives(ending, broken):
+    reply = replies.Reply([("f", json.dumps({"text": "word " * 400}))])
+    events = list(replies.chat_events(reply))[:-1]
+    assert len(events) > 150
+    items = [json.loads(e) if n % 7 == 3 else b"".join(sse([e])) for n, e in enumerate(events)]
+    if broken:
+        items[broken] = b'data: {"choices":[{"delta":{"tool_calls":7}}]}\n\n'
+
+    def run(progress):
+        parser = toolwire.Parser(progress=progress)
+        for item in items:
+            fed = bytearray(item) if isinstance(item, bytes) else dict(item)
+            parser.feed(fed)
+            fed.clear()  # the caller may use it again
+        try:
+            return getattr(parser, ending)()
+        except toolwire.UnreadableEventError as error:
+            assert str(error).startswith(f"event {broken + 1} ")
+            return error.envelopes
+
+    call, end = run(progress=False)
+    assert [call, end] == [each for each in run(progress=True) if each.kind != "progress"]
+    assert (call.status == "ok") == (ending == "close" and not broken)

@@ -7,7 +7,7 @@ from typing import Any
 
 from litellm.integrations.custom_logger import CustomLogger
 
-from toolwire.library.objects import fields_of, is_object
+from toolwire.library.objects import fields_of, has_fields
 from toolwire.library.sources import async_pull
 from toolwire_workers.gateway import litellm_internals as internals
 from toolwire_workers.gateway.publisher import Publisher
@@ -89,7 +89,7 @@ class ToolwireHook(CustomLogger):  # type: ignore[misc]
         self, data: Mapping[str, Any], user_api_key_dict: Any, response: Any
     ) -> None:
         # LiteLLM may call this with a stream put together again, whose calls must not run twice.
-        if data.get("stream") or not is_object(response) or _is_stored_reply(user_api_key_dict):
+        if data.get("stream") or not has_fields(response) or _is_stored_reply(user_api_key_dict):
             return
         fields = fields_of(response)
         if any(field in fields for field in _REPLY_FIELDS):
