@@ -4,8 +4,10 @@ A dialect translates its provider's events into calls on a `Sink`. It decides no
 whether a call may run.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sized
+from operator import attrgetter
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import msgspec
@@ -45,6 +47,8 @@ class ChoiceSink(Protocol):
     # Text under this index and no other label may go straight to this decoder, without `merge`.
     steady_index: object
     steady_text: ArgumentDecoder
+    # While there are any, text of each kind may go straight to one of these, without `say`.
+    steady_words: Mapping[Words, Callable[[str], None]]
     turn: TurnSink | None  # None unless the whole reply is kept
 
     def say(self, kind: Words, text: str, key: Hashable) -> None:
@@ -77,9 +81,8 @@ class Sink(Protocol):
     def count(self, usage: Raw) -> None:
         """The provider's object that counts tokens so far, for the dialect's `tokens`."""
 
-    def spend(self, steps: int) -> None:
-        """Count work that the event's size does not account for. It may end the stream."""
-
+    # Counts work that the event's size does not account for. It may end the stream.
+    spend: Callable[[int], None]
     declared_tools: Callable[[], Collection[str]]
 
     def identify(self, model: str | None, response_id: str | None, *, opens: bool) -> None:
@@ -122,6 +125,14 @@ class Reader(ABC):
         """What it holds beside the drafts."""
         return 0
 
+    @staticmethod
+    def glance(event: Any) -> tuple[str | None, str | None] | None:
+        """What tells where a plain delta belongs: its response's id, and its fragment of a call.
+
+        None if it says more than that and text, such as that a response opens or finishes.
+        """
+        return None
+
     def close(self) -> None:  # noqa: B027
         """The stream has ended: hand over whatever is still held."""
 
@@ -137,12 +148,19 @@ class Outline(Struct):
         return argument_text(value) if value.startswith(b'"') else ""
 
 
+class Wrapping(Struct, frozen=True):
+    """How a provider carries other dialects' events."""
+
+    start: re.Pattern[bytes]  # of an event that may be such a wrapper
+    open: Callable[[bytes], bytes | None]  # gives the text inside, if it is one
+
+
 class Dialect(Struct, frozen=True):
     """A registry entry."""
 
     name: str
     recognizes: Callable[[Outline], bool]
-    reader: Callable[[Sink], Reader]
+    reader: type[Reader]
     # Input and output tokens, given the numbers in the provider's usage object; 0 if it has none.
     tokens: Callable[[Mapping[str, int]], tuple[int, int]] | None = None
     # Every event has the response's id, and a finish reason may be the last that comes.
@@ -150,8 +168,7 @@ class Dialect(Struct, frozen=True):
     usage_comes_last: bool = False  # after the event that ends a stream
     ids_optional: bool = False
     object_arguments_only: bool = False
-    # If the provider carries other dialects' events: the text inside one, or None for any other.
-    unwrap: Callable[[bytes], bytes | None] | None = None
+    wrapping: Wrapping | None = None
 
 
 class ArgumentFields(Struct, gc=False):
@@ -164,9 +181,18 @@ class ArgumentFields(Struct, gc=False):
     params: Raw = ABSENT
 
     def note_misnamed(self, draft: Draft, own: str) -> None:
-        for name in ArgumentFields.__struct_fields__:
-            if name != own and (value := getattr(self, name)) and holds_something(value):
-                draft.misnamed = name
+        names, values_of = _OTHER_FIELDS[own]
+        if any(values := values_of(self)):
+            for name, value in zip(names, values, strict=True):
+                if value and holds_something(value):
+                    draft.misnamed = name
+
+
+_OTHER_FIELDS = {
+    own: (others, attrgetter(*others))
+    for own in ArgumentFields.__struct_fields__
+    if (others := [name for name in ArgumentFields.__struct_fields__ if name != own])
+}
 
 
 def finish_with(choice: ChoiceSink, reason: str | int | None, *, early: bool = False) -> None:

@@ -69,7 +69,7 @@ _UNEXPECTED = "expected a JSON object or an SSE field"
 
 _SPACE = re.compile(rb"[ \t\n]*")
 _INDENT = re.compile(rb"[ \t]*")
-_USUAL_EVENT = re.compile(rb"((?:event: (?!error\n)[\w.-]+\n)?data: )?(\{.*\})\n+")
+_USUAL_EVENT = re.compile(rb"(?:(event: (?!error\n)[\w.-]+\n)?(data: ))?(\{.*\})(\n+)")
 _ARRAY_PUNCTUATION = re.compile(rb"[,\]\x1e]+|\[+(?=\[\[)|\[")
 _TEXT_IN_BRACKETS = re.compile(rb'\[[ \t]*[^\s\[\]{"]')
 _SCALAR = re.compile(rb"[\w.+-]+")
@@ -205,16 +205,21 @@ class Framer:
         """A short path for whole JSON on whole lines, which gives what the rest would give."""
         if self._event_name or not self._at_line_start:
             return False
-        data, line, size = self._data, self.line, 0
-        while found := _USUAL_EVENT.match(data, size, size + self._limit):
-            prefix, text = found.groups(b"")
-            if not is_json(text) or (not prefix and self._entry_keys and self._entry_keys(text)):
+        data, line, size, limit = self._data, self.line, 0, self._limit
+        match, keep = _USUAL_EVENT.match, self._frames.append
+        while found := match(data, size, size + limit):
+            name, prefix, text, line_ends = found.groups()
+            if not is_json(text):
                 break
-            self._in_sse |= bool(prefix)
-            line += prefix.startswith(b"event")
-            self._frames.append(Event(line, text))
+            if prefix:
+                self._in_sse = True
+            elif self._entry_keys and self._entry_keys(text):
+                break
+            if name:
+                line += 1
+            keep(Event(line, text))
+            line += len(line_ends)
             size = found.end()
-            line += size - found.end(2)
         if size:
             del data[:size]
             self.line, self._indent = line, 0

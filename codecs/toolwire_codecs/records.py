@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from io import BytesIO
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import DecodeError, Meta, Raw, Struct
@@ -26,7 +27,9 @@ Flag = Literal["lost", "mixed", "id_changed", "follows_cut"]
 
 _STREAM_NAME = re.compile(rb'\s*\{\s*"stream"\s*:\s*("(?:[^"\\]|\\.){1,1024}")')
 _WRAPPER_ONLY = ("data", "seq", "end", "await_end")
-_UNWRAPPERS = [dialect.unwrap for dialect in DIALECTS.values() if dialect.unwrap]
+_WRAPPINGS = [dialect.wrapping for dialect in DIALECTS.values() if dialect.wrapping]
+_MAY_WRAP = re.compile(b"|".join(wrapping.start.pattern for wrapping in _WRAPPINGS)).match
+_BRACE = ord("{")
 _MAX_NESTING = 3  # of arrays, strings and wrappers around an event
 
 
@@ -93,6 +96,14 @@ def read_record(value: bytes, stream: str | None = None, seq: int | None = None)
         raise UnreadableError(describe(error), stream, salvage_stream(value)) from None
 
 
+@cache
+def bare_decoder(decoder: msgspec.json.Decoder[Any]) -> msgspec.json.Decoder[Any]:
+    """Takes the events that `decoder` takes, but none that could be a wrapped record."""
+    fields = [(name, type(None), None) for name in _BareEvent.__struct_fields__]
+    shape: Any = decoder.type
+    return msgspec.json.Decoder(msgspec.defstruct("Bare", fields, bases=(shape,), kw_only=True))
+
+
 def read_usual_lines(text: bytes) -> tuple[list[Record], list[int]] | None:
     """`read_record` for each line in one call, and its size, if all are wrapped and named."""
     try:
@@ -152,9 +163,14 @@ def events_in(data: bytes | Raw, limit: int = MAX_RECORD_EVENTS) -> list[EventTe
 
     Data that is past a limit gives one error and no event.
     """
+    text = bytes(data)
+    if text == QUOTED_DONE:
+        return [DONE]
+    if text.startswith(b"{") and len(text) <= MAX_VALUES and not _MAY_WRAP(text):
+        return [text.rstrip()]
     unpacker = _Unpacker(limit)
     try:
-        unpacker.add(unpacker.counted(bytes(data)), 0)
+        unpacker.add(unpacker.counted(text), 0)
     except _PastLimitError as error:
         return [UnreadableError(str(error))]
     return unpacker.events
@@ -211,8 +227,11 @@ class _Unpacker:
                     raise UnreadableError("expected a JSON object, an array of them, or SSE text")
                 members = items(text)
                 self._count(len(members))
-                for member in members:
-                    self.add(bytes(member), nesting + 1)
+                for member in map(bytes, members):
+                    if member[0] == _BRACE and not _MAY_WRAP(member):
+                        self.events.append(member)
+                    else:
+                        self.add(member, nesting + 1)
             elif text.startswith(b'"'):
                 self._add_framed(self.counted(text_of(text) or b""), nesting + 1)
             elif text not in (b"", b"null"):
@@ -221,8 +240,8 @@ class _Unpacker:
             self.events.append(UnreadableError(describe(error)))
 
     def _add_object(self, event: bytes, nesting: int) -> None:
-        for unwrap in _UNWRAPPERS:
-            if nesting < _MAX_NESTING and (inside := unwrap(event)) is not None:
+        for wrapping in _WRAPPINGS if nesting < _MAX_NESTING else ():
+            if wrapping.start.match(event) and (inside := wrapping.open(event)) is not None:
                 self._pieces -= 1  # it counts as what is inside it
                 self._add_framed(self.counted(inside), nesting + 1)
                 return

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import DecodeError
 
+from toolwire_codecs.calls import Draft
 from toolwire_codecs.json.raw import items, members, string
 
 _CALL_WORD = r"(?:x[_-])?(?:tool[_-]?(?:call|use|invocation|input|request)|function[_-]?call)"
@@ -19,10 +20,18 @@ _MAX_DEPTH = 10
 _MAX_CONTAINERS = 2000
 
 
-def call_names_in(event: bytes, expected: int = 0) -> set[str]:
-    """The tools that an event seems to call. It is not searched if `expected` names explain it."""
+def call_names_in(event: bytes, opened: int = 0, latest: Draft | None = None) -> set[str]:
+    """The tools that an event seems to call.
+
+    It is not searched if its names are those of the calls that it `opened`, or of the `latest`.
+    """
     text = event.lower()
-    if text.count(b'name"') <= expected or not _MENTION.search(text):
+    if (names := text.count(b'name"')) <= opened:
+        return set()
+    known = latest.name if latest and latest.name.isascii() and latest.name.isidentifier() else ""
+    if (known and names == event.count(b'name":"%b"' % known.encode())) or not _MENTION.search(
+        text
+    ):
         return set()
     try:
         return set(_names(event))

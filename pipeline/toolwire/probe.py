@@ -1,6 +1,7 @@
 """Look at one event by itself, without applying it to a stream."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from types import MappingProxyType
 
 from msgspec import DecodeError, Raw, Struct
 
@@ -30,12 +31,13 @@ class Probe:
 
     steady_index: object = object()
     steady_text: ArgumentDecoder
+    steady_words: Mapping[Words, Callable[[str], None]] = MappingProxyType({})
     turn: TurnSink | None = None
     keeps_turns = wants_text = False
 
     def __init__(self, event: bytes) -> None:
         self.event = event
-        self._budget = Budget(READING_STEPS)
+        self.spend: Callable[[int], None] = Budget(READING_STEPS).spend
         self.dialect: Dialect | None = None
         self.response_id = ""
         self.identified = self.opens = self.finishes = self.early = False
@@ -78,7 +80,7 @@ class Probe:
         self.identified, self.response_id, self.opens = True, response_id or "", opens
 
     def choice(self, number: int) -> "Probe":
-        self._budget.spend(_STEPS_PER_PIECE)
+        self.spend(_STEPS_PER_PIECE)
         self.has_choices = True
         return self
 
@@ -87,9 +89,6 @@ class Probe:
 
     def terminate(self) -> None:
         self.terminal = True
-
-    def spend(self, steps: int) -> None:
-        self._budget.spend(steps)
 
     def count(self, usage: Raw) -> None:
         pass
@@ -104,7 +103,7 @@ class Probe:
         pass
 
     def open_call(self, call_id: str, name: str) -> Draft:
-        self._budget.spend(_STEPS_PER_PIECE)
+        self.spend(_STEPS_PER_PIECE)
         draft = Draft(call_id, name, ArgumentDecoder(max_depth=256, max_bytes=1 << 20))
         self.pieces.append(Piece(None, draft))
         self.drafts.append(draft)

@@ -1,6 +1,6 @@
 """What a stream has said so far: its choices, their calls, and how each finished."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from operator import attrgetter
 
 from msgspec import Raw
@@ -12,7 +12,7 @@ from toolwire.settings import Settings
 from toolwire.text_calls import SCANNING_STEPS, TextCalls
 from toolwire.turns import Allowance, TurnBuilder
 from toolwire_codecs.calls import Draft
-from toolwire_codecs.dialect import CALLS_PER_STEP, ENTRY_BYTES
+from toolwire_codecs.dialect import ENTRY_BYTES
 from toolwire_codecs.findings import encodable, shorten
 from toolwire_codecs.finish_reasons import ANNOUNCING_CALLS, Outcome
 from toolwire_codecs.json.arguments import ArgumentDecoder
@@ -20,6 +20,7 @@ from toolwire_codecs.records import UnreadableError
 from toolwire_codecs.replies import TurnSink, Words
 
 _NO_INDEX = object()
+_NO_WORDS: Mapping[Words, Callable[[str], None]] = {}
 _FINISHED, _CLEAN, _SETTLED = map(attrgetter, ("finished", "clean", "settled"))
 _HIGHEST_CHOICE = 1 << 31
 _LONGEST_USAGE = 1 << 16
@@ -49,6 +50,7 @@ class Choice:
         "reason",
         "steady_index",
         "steady_text",
+        "steady_words",
         "text_calls",
         "turn",
     )
@@ -67,6 +69,7 @@ class Choice:
         self.steady_index: object = _NO_INDEX
         self._steady_draft: Draft
         self.steady_text: ArgumentDecoder
+        self.steady_words: Mapping[Words, Callable[[str], None]] = _NO_WORDS
         self.text_calls: TextCalls | None = None
         self.turn: TurnSink | None = TurnBuilder(response.allowance) if response.allowance else None
 
@@ -87,9 +90,11 @@ class Choice:
             (calls.text if kind == "text" else calls.reasoning).feed(text)
             if self.finished:
                 calls.doubt = "text came after the finish reason"
+            elif not (self.turn or self.steady_words):
+                self.steady_words = {"text": calls.text.feed, "reasoning": calls.reasoning.feed}
 
     def unsay(self) -> None:
-        self.text_calls = None
+        self.text_calls, self.steady_words = None, _NO_WORDS
         if self.turn:
             self.turn.clear()
 
@@ -105,7 +110,7 @@ class Choice:
         return self.text_calls
 
     def open_call(self, call_id: str, name: str) -> Draft:
-        draft = Draft(call_id, name, self._response.new_decoder())
+        draft = self._response.last_draft = Draft(call_id, name, self._response.new_decoder())
         self.drafts.append(draft)
         if self.turn:
             self.turn.place(draft)
@@ -145,12 +150,14 @@ class Choice:
         if self.outcome is None or outcome > self.outcome:
             self.outcome, self.reason = outcome, shorten(reason, 300)
         self.announced_calls |= reason.lower() in ANNOUNCING_CALLS
-        if not (early and self.finished):
-            self._more_is_due = early and any(map(_may_go_on, self.drafts))
-            self._response.reading.charge(3 * len(self.drafts) if early else 0)
+        if not early:
+            self._more_is_due = False
+        elif not self.finished:
+            self._more_is_due = any(map(_may_go_on, self.drafts))
+            self._response.reading.charge(3 * len(self.drafts))
         self._response.finishes += not self.finished
         self._response.changed = self.finished = True
-        self.steady_index = _NO_INDEX
+        self.steady_index, self.steady_words = _NO_INDEX, _NO_WORDS
 
     @property
     def lacks_call(self) -> bool:
@@ -201,12 +208,14 @@ class Response:
         "first_usage",
         "growth",
         "keeps_turns",
+        "last_draft",
         "last_usage",
         "mixed",
         "model",
         "reading",
         "scanning",
         "settings",
+        "spend",
         "terminated",
         "tools_in_text",
         "wants_text",
@@ -224,6 +233,8 @@ class Response:
         self.settings = settings
         self.call_count = 0
         self.reading = Budget(READING_STEPS)
+        self.spend: Callable[[int], None] = self.reading.spend
+        self.last_draft: Draft | None = None
         self.scanning: Budget | None = None
         self.growth = 0  # that the engine has not heard of
         self.allowance = Allowance(settings.max_turn_bytes) if settings.turns else None
@@ -256,9 +267,6 @@ class Response:
     def buffered_bytes(self) -> int:
         held = self.text_bytes + len(self.first_usage) + len(self.last_usage)
         return held + sum(choice.buffered_bytes for choice in self.choices.values())
-
-    def spend(self, steps: int) -> None:
-        self.reading.spend(steps)
 
     def grow(self, size: int) -> None:
         """Tell of memory that is out of proportion to the input, which the engine goes by."""
@@ -311,8 +319,8 @@ class Response:
         if model and not self.model:
             self.model = encodable(shorten(model, 200))
         self.mixed |= opens and self.call_count > 0
-        self.spend(len(self.choices) // CALLS_PER_STEP)
         for choice in self.choices.values() if opens else ():
+            self.reading.charge(1)
             if choice.text_calls:
                 choice.text_calls.doubt = "its stream holds text of more than one response"
 

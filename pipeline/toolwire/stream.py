@@ -23,12 +23,15 @@ time, and asks the stream which deadline applies.
 
 from array import array
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from functools import cache
+from itertools import takewhile
 from sys import getsizeof
-from typing import Any, Literal, NamedTuple
+from types import GenericAlias
+from typing import Any, Literal
 from zlib import crc32
 
 from msgspec import DecodeError, Raw, Struct
+from msgspec.json import Decoder
 
 from toolwire.envelopes import Finish
 from toolwire.outputs import DeadLetter
@@ -54,7 +57,7 @@ from toolwire_codecs.finish_reasons import Outcome
 from toolwire_codecs.framing import DONE, too_long
 from toolwire_codecs.json.lexer import MAX_VALUES
 from toolwire_codecs.json.pointer import split_pointer
-from toolwire_codecs.json.raw import JsonText, text_of
+from toolwire_codecs.json.raw import JsonText, items, text_of
 from toolwire_codecs.json.values import compact_member
 from toolwire_codecs.providers import DIALECTS, detect
 from toolwire_codecs.records import Record, UnreadableError, describe, events_in
@@ -63,6 +66,7 @@ from toolwire_codecs.unread_calls import call_names_in
 UNREADABLE_RECORD = "one of its records could not be read"
 STREAM_OVERHEAD = 2000
 
+_CLOSED = -1
 _MAX_CALL_NAMES = 16
 _EARLY_OVERHEAD = 800
 _STEPS_PER_EVENT = 25
@@ -99,7 +103,7 @@ TOO_MANY_STREAMS = Ending("error", "it was the oldest stream when max_open_strea
 TOO_MANY_BYTES = Ending("error", "it was the largest stream when max_buffered_bytes was reached")
 
 
-class _Place(NamedTuple):
+class _Place(Struct, gc=False):
     """Where a record stood. Whoever keeps this keeps the record's `size` bytes alive."""
 
     offset: int
@@ -172,9 +176,9 @@ class Stream:
         "_held_bytes",
         "_loader",
         "_loss",
-        "_max_bytes",
         "_measured",
         "_reader",
+        "_short_path_bytes",
         "_unrecognized",
         "dialect",
         "early",
@@ -220,11 +224,11 @@ class Stream:
         self.letters: list[DeadLetter] = []
         self._loader = loader
         self._reader: Reader
-        self._decode_delta: Callable[[bytes | Raw], object] | None = None
+        self._decode_delta: Callable[[bytes | Raw], object]
+        self._short_path_bytes = _CLOSED  # the most that it takes in one record
         self._digests = array("I")  # of the records applied so far, by `seq`
         self._held_bytes = 0
         self._measured: int | None = None
-        self._max_bytes = settings.max_record_bytes
         self._loss: str | None = None  # how it is known that an event was lost
         self._call_names: dict[str, _Place] = {}  # tools that seem to be called, and where
         self._finishes_at_loss: int | None = None
@@ -233,10 +237,6 @@ class Stream:
     @property
     def next_seq(self) -> int:
         return len(self._digests)
-
-    @property
-    def _max_events(self) -> int:
-        return self.response.settings.max_record_events
 
     @property
     def may_settle(self) -> bool:
@@ -275,28 +275,31 @@ class Stream:
 
         An offset of 0 is also that of a record that stands on no line of a log.
         """
-        self.last_offset, self.seen_at = offset or self.last_offset, clock
-        self.last_time, self._measured = time or clock, None
-        seq, digests = record.seq, self._digests
-        if size > self._max_bytes:
-            self._unreadable(UnreadableError(too_long(self._max_bytes)), offset, source)
-        elif record.flag and record.is_loss_notice:
-            self._apply(record, offset, source)
-        elif self.early or not (seq is None or seq == len(digests)):
-            self._reorder(record, size, offset, source)
-        else:
-            # Nearly every record has only `data`, and is spared the calls that would find that out.
-            only_data = (
-                record.tools is record.meta is ABSENT
-                and not (record.end or record.await_end or record.flag or record.dialect)
-                and record.targets is None
-            )
+        self.last_offset = offset or self.last_offset
+        self.last_time = time or clock
+        self.seen_at = clock
+        self._measured = None
+        seq = record.seq
+        # Nearly every record is in its turn and has only `data`, and is spared all but one call.
+        if (
+            size <= self._short_path_bytes
+            and (seq is None or seq == len(self._digests))
+            and record.tools is record.meta is ABSENT
+            and not (self.early or record.end or record.await_end or record.flag or record.dialect)
+            and record.targets is None
+        ):
             if seq is None:
                 self.sequenced = False
             else:
-                digests.append(crc32(record.data) if only_data else digest(record))
-            if not (only_data and size <= MAX_VALUES and self._read_delta(record.data)):
+                self._digests.append(crc32(record.data))
+            try:
+                delta = self._decode_delta(record.data)
+            except (ValueError, RecursionError):
+                delta = None
+            if delta is None or not self._reader.read_delta(delta):
                 self._apply(record, offset, source)
+        else:
+            self._order(record, size, offset, source)
         if self.response.changed:
             self.response.changed = False
             return True
@@ -334,6 +337,20 @@ class Stream:
         return self.ending or ending
 
     # Order
+
+    def _order(self, record: Record, size: int, offset: int, source: Any) -> None:
+        if size > (limit := self.response.settings.max_record_bytes):
+            self._unreadable(UnreadableError(too_long(limit)), offset, source)
+        elif record.flag and record.is_loss_notice:
+            self._apply(record, offset, source)
+        elif self.early or not (record.seq is None or record.seq == len(self._digests)):
+            self._reorder(record, size, offset, source)
+        else:
+            if record.seq is None:
+                self.sequenced = False
+            else:
+                self._digests.append(digest(record))
+            self._apply(record, offset, source)
 
     def _reorder(self, record: Record, size: int, offset: int, source: Any) -> None:
         seq, early, digests = record.seq, self.early, self._digests
@@ -378,7 +395,10 @@ class Stream:
         if record.end or self.options.await_end:
             return bool(record.end)
         try:
-            return any(probe.terminal for probe in probes_of(record, self._max_events))
+            return any(
+                probe.terminal
+                for probe in probes_of(record, self.response.settings.max_record_events)
+            )
         except UnreadableError:
             return False
 
@@ -387,10 +407,17 @@ class Stream:
     def _apply(self, record: Record, offset: int, source: Any) -> None:
         """The one way in: the record's options, then its events, then its `end`."""
         if self.ending:
-            self.letters += late_letters(record, offset, source, self._max_events)
+            self.letters += late_letters(
+                record, offset, source, self.response.settings.max_record_events
+            )
             return
-        self._apply_options(record, offset, source)
-        self._apply_events(record, offset, source)
+        has_options = (
+            record.flag or record.dialect or record.await_end or record.tools or record.meta
+        )
+        if has_options or record.targets is not None:
+            self._apply_options(record, offset, source)
+        if record.data:
+            self._apply_events(record, offset, source)
         if record.end:
             self._end(ABORTED if record.end == "abort" else NATURAL)
         elif self.response.terminated and not self.options.await_end:
@@ -430,15 +457,22 @@ class Stream:
     def _apply_events(self, record: Record, offset: int, source: Any) -> None:
         """Events after one that is unreadable still apply, so that their calls are reported."""
         problem: Exception | None = None
-        events = events_in(record.data, self._max_events)
-        reading = self.response.reading
-        reading.left = min(reading.left + len(record.data), reading.steps)
-        place = _Place(offset, source, len(record.data) + len(record.tools) + len(record.meta))
+        response, data = self.response, bytes(record.data)
+        limit = response.settings.max_record_events
+        rest = self._read_deltas(data, limit) if data.startswith(b"[") else data
+        if not rest:
+            return
+        events = events_in(rest, limit)
+        response.reading.refill(len(data))
+        place = _Place(offset, source, len(data) + len(record.tools) + len(record.meta))
+        is_batch = len(events) > 1
         for event in events:
             try:
                 if not isinstance(event, bytes):
                     problem = problem or event
-                elif len(events) > 1 and not self.response.terminated and self._read_delta(event):
+                elif (
+                    is_batch and (delta := self._as_delta(event)) and self._reader.read_delta(delta)
+                ):
                     continue
                 elif not self._apply_event(event, place) and not self._unrecognized:
                     letter = DeadLetter("unreadable", _NO_DIALECT, self.name, offset, source)
@@ -452,18 +486,30 @@ class Stream:
             except OverBudgetError:
                 self._end(TOO_MUCH_WORK)
                 break
-        if self.response.terminated:
-            self._decode_delta = None  # from here on, each event is probed first
+            if response.terminated:
+                self._short_path_bytes = _CLOSED  # from here on, each event is probed first
         if problem:
             self._unreadable(problem, offset, source)
 
-    def _read_delta(self, event: bytes | Raw) -> bool:
-        """The short path. False: this is no plain delta, and nothing was done."""
+    def _read_deltas(self, array: bytes, limit: int) -> bytes:
+        """The short path for an array of plain deltas, in one pass. Returns what is left of it."""
+        if len(array) > self._short_path_bytes:
+            return array
         try:
-            delta = self._decode_delta and self._decode_delta(event)
+            deltas = _array_decoder(self._reader.delta_decoder).decode(array)
         except (ValueError, RecursionError):
-            return False
-        return delta is not None and self._reader.read_delta(delta)
+            return array
+        if len(deltas) > limit:
+            return array
+        taken = len(list(takewhile(self._reader.read_delta, deltas)))
+        return b"[%b]" % b",".join(map(bytes, items(array)[taken:])) if deltas[taken:] else b""
+
+    def _as_delta(self, event: bytes) -> object:
+        """None unless it has the shape of a plain delta, and the short path is open."""
+        try:
+            return self._decode_delta(event) if len(event) <= self._short_path_bytes else None
+        except (ValueError, RecursionError):
+            return None
 
     def _apply_event(self, event: bytes, place: _Place) -> bool:
         """False: no dialect is known yet, and this is neither filler nor `[DONE]`."""
@@ -472,9 +518,10 @@ class Stream:
             self.saw_done = True
             response.terminate()
             return True
-        response.spend(_STEPS_PER_EVENT * (1 + response.terminated))
-        if response.terminated and Probe(event).pieces:
-            response.mixed = True
+        response.spend(_STEPS_PER_EVENT)
+        if response.terminated:
+            response.spend(_STEPS_PER_EVENT)
+            response.mixed |= bool(Probe(event).pieces)
         if self.dialect is None and (dialect := detect(outline_of(event))):
             self._adopt(dialect)
         calls_before = response.call_count
@@ -498,13 +545,12 @@ class Stream:
         return self.dialect is not None or is_filler(outline)
 
     def _note_call_names(self, event: bytes, opened: int, place: _Place) -> None:
-        names = call_names_in(event, opened)
+        names = call_names_in(event, opened, self.response.last_draft)
         if not names:
             return
         # The short path does not search a plain delta, so neither may this one.
-        with suppress(ValueError, RecursionError):
-            if self._decode_delta and self._decode_delta(event):
-                return
+        if self._as_delta(event) is not None:
+            return
         drafts = self.response.drafts
         called = {draft.name for draft in drafts}
         self.response.spend(len(drafts) + len(names - called) * len(called) // CALLS_PER_STEP)
@@ -520,11 +566,11 @@ class Stream:
         drafts, choices = self.response.drafts, self.response.choices.values()
         called = {draft.name[:200] for draft in drafts}
         ran = [name for choice in choices for name in choice.provider_ran]
-        for name, (offset, source, _) in self._call_names.items():
+        for name, place in self._call_names.items():
             if name not in called and not any(name in each for each in ran):
                 self.notices["unread_call"] = Diagnostic("unread_call", "", _UNREAD_CALL)
                 self.letters.append(
-                    DeadLetter("unread_call", _UNREAD_CALL, self.name, offset, source)
+                    DeadLetter("unread_call", _UNREAD_CALL, self.name, place.offset, place.source)
                 )
                 return
 
@@ -533,9 +579,10 @@ class Stream:
         self._unrecognized = None
         if self._reader.delta_decoder and not self.response.terminated:
             self._decode_delta = self._reader.delta_decoder.decode
+            self._short_path_bytes = min(self.response.settings.max_record_bytes, MAX_VALUES)
 
     def _end(self, ending: Ending) -> None:
-        self.ending, self._decode_delta = self.ending or ending, None
+        self.ending, self._short_path_bytes = self.ending or ending, _CLOSED
         self.response.changed = True
 
     def _unreadable(self, error: Exception, offset: int, source: Any) -> None:
@@ -547,6 +594,11 @@ class Stream:
     ) -> None:
         self.letters.append(DeadLetter(code, reason, self.name, offset, source))
         self.response.changed = True
+
+
+@cache
+def _array_decoder(decoder: Decoder[Any]) -> Decoder[list[Any]]:
+    return Decoder(GenericAlias(list, decoder.type))
 
 
 def digest(record: Record) -> int:

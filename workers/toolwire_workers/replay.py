@@ -15,6 +15,7 @@ from toolwire_workers.files.envelopes import NOT_EVENTS, mark_envelopes
 from toolwire_workers.files.logs import LogReader
 from toolwire_workers.files.records import (
     LogItem,
+    NamedEvents,
     Notice,
     Problem,
     Published,
@@ -31,8 +32,9 @@ def replay_files(
     watch: Watch | None = None,
 ) -> Iterator[list[Result]]:
     """Envelopes and problems in order, in batches. Each batch comes before the next read."""
-    reader = LogReader(setup.settings.max_record_bytes, in_bulk=setup.picker is None)
     run = Replay(setup, watch)
+    limit, follow = setup.settings.max_record_bytes, run.capture.follow
+    reader = LogReader(limit, in_bulk=setup.picker is None, follow=follow)
     for path in paths:
         yield from run.play(path, reader.read(path, on_read))
     if results := run.close():
@@ -47,7 +49,7 @@ class Replay:
 
     def __init__(self, setup: Setup, watch: Watch | None = None) -> None:
         self._setup, self._watch = setup, watch
-        self._capture = LogCapture(setup.picker)
+        self.capture = LogCapture(setup.picker)
         self._engines: dict[Partition, Engine] = {}
         self._untried = set(setup.loader.overrides)
 
@@ -64,7 +66,7 @@ class Replay:
         told = False
         if take_envelope or not self._setup.picker:
             items = mark_envelopes(items)
-        for item in self._capture.file(items):
+        for item in self.capture.file(items):
             if isinstance(item, Published):
                 if take_envelope:
                     try:
@@ -87,6 +89,10 @@ class Replay:
                 engine = self._engine(None)
                 places = count(item.line), repeat(path), repeat(None)
                 engine.feed_all(zip(item.records, item.sizes, *places, strict=False))
+            elif isinstance(item, NamedEvents):
+                engine = self._engine(None)
+                sizes = [len(record.data) for record in item.records]
+                engine.feed_all(zip(item.records, sizes, item.lines, repeat(path), repeat(None)))
             else:
                 engine = self._engine(partition_of(item.origin))
                 error = UnreadableError(item.reason, *item.streams)

@@ -3,14 +3,18 @@
 `replay` feeds what comes out to an engine and `publish` sends it to a topic, so both agree.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import TypeAlias
+
+from msgspec import Raw
 
 from toolwire.capture.splitter import Splitter
 from toolwire_codecs.records import NEEDS_STREAM, Record, UnreadableError
 
 Partition: TypeAlias = tuple[str, int] | None  # a topic and a number, in a Kafka dump
 
+_SEQ = attrgetter("seq")
 _REMEMBERED_STREAMS = 100_000
 
 
@@ -30,11 +34,11 @@ class Capture:
         self._recent: dict[tuple[Partition, str | None], bool] = {}
         self._older: dict[tuple[Partition, str | None], bool] = {}
 
-    def note(self, records: Iterable[Record], partition: Partition = None) -> list[Record]:
+    def note(self, records: Sequence[Record], partition: Partition = None) -> list[Record]:
         """Records that name their streams go on as they are. Gives the notices due before them."""
         self._is_wrapped |= partition is None
         notices = []
-        for record in records:
+        for record in records if self._lost_a_line or None in map(_SEQ, records) else ():
             if record.seq is None:
                 key = partition, record.stream
                 if self._lost_a_line and not (key in self._recent or key in self._older):
@@ -51,6 +55,14 @@ class Capture:
             raise UnreadableError(NEEDS_STREAM)
         for records in self._splitter.split(record):
             yield from self._named(records)
+
+    def follow(self, events: Iterable[bytes]) -> list[Record]:
+        """`name` for as many of the first bare events as plainly go on with the latest response."""
+        if (run := self._splitter.follow(events)) is None:
+            return []
+        stream = self._prefix + run.stream
+        self._remember((None, stream), unnumbered=True)
+        return [Record(stream, None, None, data) for data in map(Raw, run.events)]
 
     def lose_line(self) -> list[tuple[Partition, Record]]:
         """A line was unreadable. Tell each stream that it may have belonged to.

@@ -1,14 +1,23 @@
 """Name the streams of a log of bare events, by turning each event into wrapped records."""
 
 from collections import Counter, OrderedDict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
-from msgspec import Raw, structs
+from msgspec import Raw, Struct, structs
 
 from toolwire.probe import Probe, probes_of
 from toolwire_codecs.dialect import Dialect
 from toolwire_codecs.framing import DONE
-from toolwire_codecs.records import Flag, Record, UnreadableError, as_data, is_stream_name
+from toolwire_codecs.json.lexer import MAX_VALUES
+from toolwire_codecs.records import (
+    Flag,
+    Record,
+    UnreadableError,
+    as_data,
+    bare_decoder,
+    is_stream_name,
+)
 from toolwire_codecs.unread_calls import call_names_in
 
 _MAX_OPEN = 20_000
@@ -16,6 +25,13 @@ _REMEMBERED_NAMES = 100_000
 _REMEMBERED_CALL_IDS = 64
 _HELD_FOR = 16
 _EXPECTED = "it is neither a wrapped record nor an event of a known dialect"
+
+
+class Run(Struct):
+    """Events in a row that are all one stream's."""
+
+    stream: str
+    events: list[bytes]
 
 
 class _Track:
@@ -31,12 +47,15 @@ class _Track:
         self.finished = self.settled = self.terminated = False
         self.held = False  # it stays open past its terminal event
 
+    def note_fragment(self, text: str, name: str = "", vouched: bool = False) -> None:
+        if (tail := text.strip()) or name:
+            self.mid_call = not vouched and (tail == "{}" or tail[-1:] != "}")
+        self.has_calls, self.finished, self.settled = True, False, False
+
     def note(self, probe: Probe) -> None:
         for piece in probe.pieces:
-            tail = "".join(piece.draft.arguments.pieces[-1:]).strip()
-            if tail or piece.draft.name:
-                self.mid_call = not piece.draft.vouched and (tail == "{}" or tail[-1:] != "}")
-            self.has_calls, self.finished, self.settled = True, False, False
+            draft = piece.draft
+            self.note_fragment("".join(draft.arguments.pieces[-1:]), draft.name, draft.vouched)
             if piece.draft.id and len(self.call_ids) < _REMEMBERED_CALL_IDS:
                 self.call_ids.add(piece.draft.id)
         if probe.finishes:
@@ -135,9 +154,39 @@ class Splitter:
             name = self._tracks.new_name("")
             yield [*self._take(), structs.replace(record, stream=name, end=record.end or True)]
             return
+        if run := self.follow([bytes(record.data)]):
+            yield [Record(run.stream, data=record.data)]
+            return
         for probe in probes_of(record):
             self._route(probe)
             yield self._take()
+
+    def follow(self, events: Iterable[bytes]) -> Run | None:
+        """The short path: the first of `events` that are plain deltas of the latest response."""
+        track = self._tracks.last
+        if track is None or track.finished or self._last_event or not self._by_id.is_steady(track):
+            return None
+        reader = track.dialect.reader
+        if reader.delta_decoder is None:
+            return None
+        decode, glance = bare_decoder(reader.delta_decoder).decode, reader.glance
+        own_id = track.latest_id if track.dialect.chunked else None
+        taken, fragment = [], ""
+        with suppress(ValueError, RecursionError):
+            for event in events:
+                seen = glance(decode(event)) if len(event) <= MAX_VALUES else None
+                if seen is None or seen[0] != own_id:
+                    break
+                taken.append(event)
+                if seen[1] and not (fragment and seen[1].isspace()):
+                    fragment = seen[1]
+        if not taken:
+            return None
+        track.had_plain_chunk = True
+        if fragment:
+            track.note_fragment(fragment)
+        self._by_id.note(track)
+        return Run(track.name, taken)
 
     def end_file(self) -> list[Record]:
         """The records that end every open stream."""
@@ -262,6 +311,27 @@ class _IdRouter:
             tracks.send(track, DONE, terminal=True)
             self._forget(track)
 
+    def is_steady(self, track: _Track) -> bool:
+        """Whether one more event with the track's labels would simply be sent to it."""
+        tracks = self._tracks
+        if track.name in tracks.unannounced or tracks.current.get(track.dialect.name) is not track:
+            return False
+        if not track.dialect.chunked:
+            return True
+        return not self._first_chunk and (
+            not track.latest_id or self._by_id.get(track.latest_id) is track
+        )
+
+    def note(self, track: _Track) -> None:
+        """Call when a track has been sent an event."""
+        self._forget(track)
+        if track.terminated or not track.dialect.chunked:
+            return
+        if track.finished:
+            self._finished[track.name] = track
+        elif track.mid_call:
+            self._mid_call[track.name] = track
+
     def flush(self) -> None:
         """Nothing followed the latest response's first chunk, so that was all of it."""
         if self._first_chunk and self._tracks.is_open(self._first_chunk[0]):
@@ -293,14 +363,7 @@ class _IdRouter:
             self.flush()
         self._first_chunk = None
         self._tracks.deliver(track, probe)
-        self._finished.pop(track.name, None)
-        self._mid_call.pop(track.name, None)
-        if track.terminated:
-            self._forget(track)
-        elif track.finished:
-            self._finished[track.name] = track
-        elif track.mid_call:
-            self._mid_call[track.name] = track
+        self.note(track)
 
     def _change_id(self, current: _Track, probe: Probe) -> _Track:
         """A chunk with a new id goes on with an open response. If that may be another, say so."""

@@ -31,6 +31,11 @@ class Budget:
         """For work that must be finished. The next `spend` raises."""
         self.left -= steps
 
+    def refill(self, steps: int) -> None:
+        if (left := self.left + steps) > self.steps:
+            left = self.steps
+        self.left = left
+
     def spend(self, steps: int) -> None:
         self.left -= steps
         if self.left < 0:

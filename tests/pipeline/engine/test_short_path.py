@@ -81,3 +81,34 @@ def test_arguments_beside_an_empty_function_are_not_passed_over():
     entries = [entry(0, "a", "pay", ""), entry(0, text='{"n":10'), beside, entry(0, text="}")]
     call, _ = envelopes(numbered([*map(chunk, entries), chunk(finish="stop")]))
     assert json.loads(call)["call"]["arguments"] == {"n": 1000}
+
+
+@pytest.mark.parametrize("size", [2, 3, 7, 1000])
+@pytest.mark.parametrize("dialect", STREAMING)
+def test_events_give_the_same_bytes_however_they_are_batched(dialect, size):
+    events = streamed(dialect, CALLS, size=3)
+    batches = [events[at : at + size] for at in range(0, len(events), size)]
+    assert envelopes(numbered(batches)) == envelopes(numbered(events), short=False)
+
+
+def test_a_batch_that_is_left_midway_goes_on_where_it_was_left():
+    heads = [chunk(entry(n, f"c{n}", "pay", "")) for n in (0, 1)]
+    pieces = [(1, '{"n"'), (1, ":1"), (0, '{"n":2'), (1, "}"), (0, "0}")]
+    fragments = [chunk(entry(n, text=text)) for n, text in pieces]
+    run = Run().feed(numbered([*heads, fragments, chunk(finish="tool_calls")])).close()
+    assert run.runnable == [("pay", {"n": 20}), ("pay", {"n": 1})]
+
+
+@pytest.mark.parametrize("dialect", STREAMING)
+def test_bare_responses_are_split_alike_without_the_short_path(dialect):
+    first, second = (streamed(dialect, CALLS, size=3, response_id=name) for name in "xy")
+    for cut in range(len(first) + 1):
+        given = Run(as_file=True).feed(first[:cut] + second).close().encoded
+        with no_short_path():
+            assert given == Run(as_file=True).feed(first[:cut] + second).close().encoded
+
+
+def test_a_delta_that_names_its_own_stream_is_not_taken_for_the_latest_ones():
+    *events, last, finish, done = streamed("openai-chat", CALLS[:1], size=3)
+    run = Run(as_file=True).feed([*events, last | {"stream": "other"}, finish, done]).close()
+    assert not run.runnable

@@ -13,6 +13,7 @@ from toolwire_workers.files.records import (
     KafkaOrigin,
     LogItem,
     LogValue,
+    NamedEvents,
     NextResponse,
     Notice,
     Published,
@@ -44,7 +45,7 @@ class Named(Struct):
         return len(self.value or self.record.data)
 
 
-Captured: TypeAlias = UsualLines | Named | Published | Unreadable | Notice
+Captured: TypeAlias = UsualLines | NamedEvents | Named | Published | Unreadable | Notice
 
 
 def partition_of(origin: KafkaOrigin | None) -> Partition:
@@ -59,6 +60,7 @@ class LogCapture:
         self._picking = picker is not None
         self._prefix = prefix
         self._capture = Capture(prefix)
+        self.follow = None if picker else self._capture.follow
 
     def file(self, items: Iterable[LogItem]) -> Iterator[Captured]:
         accounted_for = False

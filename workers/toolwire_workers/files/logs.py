@@ -7,7 +7,7 @@ from itertools import chain
 from toolwire.settings import MAX_RECORD_BYTES
 from toolwire_codecs.framing import Entry, Event, Frame, Framer, HttpHead
 from toolwire_codecs.providers.bedrock import event_stream
-from toolwire_codecs.records import read_usual_lines, salvage_stream
+from toolwire_codecs.records import Record, read_usual_lines, salvage_stream
 from toolwire_workers.files.exchanges import Exchanges, archive_keys
 from toolwire_workers.files.kafka_dumps import KCAT_REMARK, read_dumped
 from toolwire_workers.files.opening import (
@@ -22,6 +22,7 @@ from toolwire_workers.files.opening import (
 from toolwire_workers.files.records import (
     LogItem,
     LogValue,
+    NamedEvents,
     NextResponse,
     Unreadable,
     UsualLines,
@@ -36,10 +37,18 @@ _OTHER_YAML = "this looks like YAML, but is no cassette of VCR.py, go-vcr or Rub
 class LogReader:
     """Reads the logs of one run. With `in_bulk`, wrapped records come as `UsualLines` if they can.
 
+    With `follow`, which is capture's, so do bare events, as `NamedEvents`.
     Bad input never raises; it is `Unreadable`.
     """
 
-    def __init__(self, max_record_bytes: int = MAX_RECORD_BYTES, *, in_bulk: bool = False) -> None:
+    def __init__(
+        self,
+        max_record_bytes: int = MAX_RECORD_BYTES,
+        *,
+        in_bulk: bool = False,
+        follow: Callable[[Iterable[bytes]], list[Record]] | None = None,
+    ) -> None:
+        self._follow = follow
         self._limit = max_record_bytes
         self._in_bulk = in_bulk
         self._exchanges = Exchanges(max_record_bytes, _log_text)
@@ -64,19 +73,33 @@ class LogReader:
                 chunk, tail = tail + chunk, b""
                 start = 0 if framer.between_lines else chunk.find(b"\n") + 1
                 end = chunk.rfind(b"\n") + 1
-                yield from self._items(framer.feed(chunk[:start]))
+                yield from self._runs(framer.feed(chunk[:start]))
                 may_be_usual = self._in_bulk and framer.between_lines and end <= self._limit
                 if may_be_usual and start < end and (usual := read_usual_lines(chunk[start:end])):
                     yield (lines := UsualLines(framer.line, *usual))
                     framer.line += len(lines.records)
                     tail = chunk[end:]
                 else:
-                    yield from self._items(framer.feed(chunk[start:]))
+                    yield from self._runs(framer.feed(chunk[start:]))
         except DamagedFileError as error:
             damage = str(error)
-        yield from self._items(framer.feed(tail) + framer.close())
+        yield from self._runs(framer.feed(tail) + framer.close())
         if damage:
             yield Unreadable(framer.line if head else 0, damage)
+
+    def _runs(self, frames: list[Frame]) -> Iterator[LogItem]:
+        """Capture has taken each item by the time the next is asked for, so it is up to date."""
+        if self._follow is None:
+            yield from self._items(frames)
+            return
+        texts = [frame.text if type(frame) is Event else b"" for frame in frames]
+        at = 0
+        while at < len(frames):
+            if records := self._follow(map(texts.__getitem__, range(at, len(texts)))):
+                yield NamedEvents([frame.line for frame in frames[at : at + len(records)]], records)
+                at += len(records)
+            yield from self._items(frames[at : at + 1])
+            at += 1
 
     def _items(self, frames: Iterable[Frame]) -> Iterator[LogItem]:
         for frame in frames:

@@ -48,6 +48,13 @@ class UsualLines(Struct):
     sizes: list[int]
 
 
+class NamedEvents(Struct):
+    """Bare events in a row, which capture has given their stream."""
+
+    lines: list[int]
+    records: "list[Record]"
+
+
 class Unreadable(Struct):
     """Input that gave no record. Line 0 stands for the whole file. `reason` never quotes it.
 
@@ -88,7 +95,9 @@ class Problem(Struct):
         return f"{name}:{lines}: {self.reason}" if self.line else f"{name}: {self.reason}"
 
 
-LogItem: TypeAlias = UsualLines | LogValue | Published | Unreadable | NextResponse | Notice
+LogItem: TypeAlias = (
+    UsualLines | NamedEvents | LogValue | Published | Unreadable | NextResponse | Notice
+)
 
 
 def failed_request(line: int, status: int) -> Notice:

@@ -43,14 +43,15 @@ class Reply:
         elif turn and kind:
             turn.keep("native", key, opaque=block)
 
+    def say(self, index: int | None, text: str, thinking: str) -> None:
+        self._choice.say("text", text, key := self._keys.of(index))
+        self._choice.say("reasoning", thinking, key)
+
     def add(self, index: int | None, delta: ReplyDelta) -> None:
-        key = self._keys.of(index)
-        if delta.text:
-            self._choice.say("text", text_in(delta.text), key)
-        if delta.thinking:
-            self._choice.say("reasoning", text_in(delta.thinking), key)
+        self.say(index, text_in(delta.text), text_in(delta.thinking))
         if not (turn := self._choice.turn):
             return
+        key = self._keys.of(index)
         if signature := text_in(delta.signature):
             turn.keep("reasoning", key, signature=signature)
         if members_in(delta.citation):

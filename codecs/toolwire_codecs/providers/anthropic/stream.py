@@ -61,9 +61,20 @@ class _Event(Struct, gc=False):
     incomplete: bool | None = None
 
 
+class _PlainDelta(_Delta):
+    """Text, reasoning or a fragment, and nothing else that is kept."""
+
+    text: str | None = None  # type: ignore[assignment]
+    thinking: str | None = None  # type: ignore[assignment]
+    signature: None = None  # type: ignore[assignment]
+    citation: None = None  # type: ignore[assignment]
+    content: None = None  # type: ignore[assignment]
+    encrypted_content: None = None  # type: ignore[assignment]
+
+
 class _BlockDelta(_Event, kw_only=True):
     type: Literal["content_block_delta"]
-    delta: _Delta
+    delta: _PlainDelta
 
 
 _EVENT = msgspec.json.Decoder(_Event)
@@ -79,15 +90,25 @@ class AnthropicReader(BlockReader):
         self._reply = Reply(self.choice)
 
     def read_delta(self, event: _BlockDelta) -> bool:
-        text, draft = event.delta.partial_json, self.running(event.index)
-        if text is None and draft is None:
-            if self.sink.wants_text:
-                self._reply.add(event.index, event.delta)
-            return True
-        if text is None or draft is None:
+        delta = event.delta
+        if event.index in self.calls and (draft := self.running(event.index)):
+            if delta.partial_json is None:
+                return False
+            draft.arguments.feed(delta.partial_json)
+        elif delta.partial_json is not None:
             return False
-        draft.arguments.feed(text)
+        elif steady := self.choice.steady_words:
+            if delta.text:
+                steady["text"](delta.text)
+            if delta.thinking:
+                steady["reasoning"](delta.thinking)
+        elif self.sink.wants_text:
+            self._reply.say(event.index, delta.text or "", delta.thinking or "")
         return True
+
+    @staticmethod
+    def glance(event: _BlockDelta) -> tuple[None, str | None]:
+        return None, event.delta.partial_json
 
     def read(self, event: bytes | Raw) -> bool:
         head = decode_tolerantly(_EVENT, event)

@@ -14,6 +14,7 @@ from toolwire_codecs.dialect import (
     Dialect,
     Outline,
     Sink,
+    Wrapping,
     finish_with,
     value_text,
 )
@@ -151,8 +152,6 @@ def _recognizes(outline: Outline) -> bool:
 
 def _unwrap(event: bytes) -> bytes | None:
     """InvokeModel streams the model's own events, as `{"chunk": {"bytes": BASE64}}`."""
-    if not _CHUNK_START.match(event):
-        return None
     fields = members(event)
     # boto3 gives the frame's payload under `chunk`. `p` is padding.
     is_chunk = bytes(fields.get("chunk", ABSENT)).startswith(b"{")
@@ -171,5 +170,10 @@ def _unwrap(event: bytes) -> bytes | None:
 
 
 DIALECT = Dialect(
-    "bedrock-converse", _recognizes, BedrockReader, _tokens, usage_comes_last=True, unwrap=_unwrap
+    "bedrock-converse",
+    _recognizes,
+    BedrockReader,
+    _tokens,
+    usage_comes_last=True,
+    wrapping=Wrapping(_CHUNK_START, _unwrap),
 )

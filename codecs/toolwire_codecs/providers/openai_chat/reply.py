@@ -6,6 +6,7 @@ A reasoning part's `opaque` says how it goes back: in the string `field`, if tha
 """
 
 from collections.abc import Hashable
+from operator import attrgetter
 
 from msgspec import Raw, Struct
 
@@ -20,6 +21,7 @@ from toolwire_codecs.replies import (
 )
 
 _WORDED = ("", "text", "thinking")
+_NOTHING = frozenset((b"null", b'""', b"[]"))
 
 
 class ReplyFields(Struct, gc=False):
@@ -30,6 +32,9 @@ class ReplyFields(Struct, gc=False):
     thinking_blocks: Raw = ABSENT  # LiteLLM's, with Claude's signatures
     annotations: Raw = ABSENT
     extra_content: Raw = ABSENT
+
+
+_values_of = attrgetter(*ReplyFields.__struct_fields__)
 
 
 class Reply:
@@ -45,7 +50,10 @@ class Reply:
 
     def say(self, reasoning_content: str | None, reasoning: str | None, text: str | None) -> None:
         """The plain strings. Some servers send the same reasoning under both names."""
-        if thought := reasoning_content or reasoning:
+        steady = self._choice.steady_words
+        if steady and reasoning_content and not self._worded_detail:
+            steady["reasoning"](reasoning_content)
+        elif thought := reasoning_content or reasoning:
             field = "reasoning_content" if reasoning_content else "reasoning"
             # Beside details that have text, the string only repeats it.
             if not self._worded_detail:
@@ -54,9 +62,11 @@ class Reply:
                 self._name_field(self._worded_detail or field, field)
         if text:
             self.has_text = True
-            self._choice.say("text", text, "content")
+            steady["text"](text) if steady else self._choice.say("text", text, "content")
 
     def read(self, message: ReplyFields) -> None:
+        if _NOTHING.issuperset(map(bytes, filter(None, _values_of(message)))):
+            return
         for detail in items_in(message.reasoning_details) or items_in(message.thinking_blocks):
             self._read_detail(detail)
         text = text_in(message.content)

@@ -144,6 +144,7 @@ class _DeltaChunk(_Chunk[None], kw_only=True):
     error: None = None  # type: ignore[assignment]
 
 
+_NULL = Raw(b"null")
 _HEAD = msgspec.json.Decoder(_Head)
 _TEXT_ARGUMENTS = msgspec.json.Decoder(_Chunk[str | None])
 _ANY_ARGUMENTS = msgspec.json.Decoder(_Chunk[Raw])
@@ -171,28 +172,38 @@ class ChatReader(Reader):
         super().__init__(sink)
         self._choices: dict[int | None, ChoiceSink] = {}
         self._replies: dict[ChoiceSink, Reply] = {}
-        self._first_choice: ChoiceSink | None = None  # once `read_delta` can miss nothing
+        self._plain_id: str | None = None  # `_steady_id`, once `read_delta` can miss nothing
+        self._first_choice: ChoiceSink
+        self._first_reply: Reply
         self._whole = self._has_deltas = self._has_objects = False
         self._last_id: str | None = None
         self._steady_id: str | None = None  # the first that two chunks in a row have had
 
     def read_delta(self, event: _DeltaChunk) -> bool:
-        first, (part,) = self._first_choice, event.choices
-        if first is None or (event.id or "") != self._steady_id:
+        if (event.id or "") != self._plain_id:
             return False
-        if entries := part.delta.tool_calls:
-            (entry,) = entries
+        (part,) = event.choices
+        first, delta = self._first_choice, part.delta
+        if delta.tool_calls:
+            (entry,) = delta.tool_calls
             if entry.index != first.steady_index:
                 return False
             first.steady_text.feed(entry.function.arguments)
-        delta = part.delta
-        if self.sink.wants_text and (delta.content or delta.reasoning_content or delta.reasoning):
-            self._replies[first].say(delta.reasoning_content, delta.reasoning, delta.content)
-        if len(event.usage) > 4 or event.x_groq or part.usage:  # it is `null` in most chunks
+        if (delta.content or delta.reasoning_content or delta.reasoning) and self.sink.wants_text:
+            self._first_reply.say(delta.reasoning_content, delta.reasoning, delta.content)
+        if (event.usage and event.usage != _NULL) or event.x_groq or part.usage:
             self._count(event)
         if part.finish_reason:
             _finish(first, part.finish_reason)
         return True
+
+    @staticmethod
+    def glance(event: _DeltaChunk) -> tuple[str, str | None] | None:
+        (part,) = event.choices
+        if part.finish_reason or part.delta.role:
+            return None
+        entries = part.delta.tool_calls
+        return str(event.id or ""), entries[0].function.arguments if entries else None
 
     def read(self, event: bytes | Raw) -> bool:
         chunk, self._has_objects = _decode_chunk(event)
@@ -219,8 +230,7 @@ class ChatReader(Reader):
                 _finish(choice, part.finish_reason)
             if part.native_finish_reason or part.provider_specific_fields:
                 _finish_natively(choice, part)
-        ready = self._steady_id is not None and self._has_deltas
-        self._first_choice = self._choices.get(0) if ready else None
+        self._plain_id = self._steady_id if self._has_deltas and 0 in self._choices else None
         if chunk.error and holds_something(chunk.error):
             self.sink.fail(Outcome.ERROR, describe_error(chunk.error))
             self.sink.terminate()
@@ -249,7 +259,9 @@ class ChatReader(Reader):
 
     def _add_choice(self, index: int | None) -> ChoiceSink:
         choice = self._choices[index] = self.sink.choice(index or 0)
-        self._replies.setdefault(choice, Reply(choice))
+        reply = self._replies.setdefault(choice, Reply(choice))
+        if index == 0:
+            self._first_choice, self._first_reply = choice, reply
         return choice
 
     def _count(self, chunk: _Chunk[Any]) -> None:
@@ -258,14 +270,16 @@ class ChatReader(Reader):
                 self.sink.count(part.usage)
         if chunk.x_groq:
             self.sink.count(members_in(chunk.x_groq).get("usage", ABSENT))
-        self.sink.count(chunk.usage)
+        if chunk.usage:
+            self.sink.count(chunk.usage)
 
     def _read_reply(self, choice: ChoiceSink, part: _Choice[Any]) -> None:
         reply = self._replies[choice]
         told = part.message if self._whole or not self._has_deltas else part.delta
         if told:
             reply.read(told)
-            choice.say("text", told.refusal or "", "refusal")
+            if told.refusal:
+                choice.say("text", told.refusal, "refusal")
         # Beside deltas `message` is a copy, unless they had no text.
         if part.message and part.message is not told and part.finish_reason and not reply.has_text:
             reply.read(ReplyFields(part.message.content))
@@ -374,8 +388,9 @@ def _name_and_text(entry: _Entry[Any]) -> tuple[str, str]:
 
 
 def _describe(draft: Draft, entry: _Entry[Any]) -> None:
-    for holder in filter(None, (entry, entry.function)):
-        holder.note_misnamed(draft, "arguments")
+    entry.note_misnamed(draft, "arguments")
+    if entry.function:
+        entry.function.note_misnamed(draft, "arguments")
     if entry.extra_content:
         draft.keep("extra_content", entry.extra_content)
     if _free_text(entry):

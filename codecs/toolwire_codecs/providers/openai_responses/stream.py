@@ -208,6 +208,10 @@ class ResponsesReader(Reader):
             draft.arguments.feed(event.delta)
         return draft is not None
 
+    @staticmethod
+    def glance(event: _Delta) -> tuple[None, str | None]:
+        return None, event.delta if event.type in _DELTAS else None
+
     def read(self, event: bytes | Raw) -> bool:
         try:
             head = decode_tolerantly(_EVENT, event)
