@@ -99,7 +99,8 @@ def read_record(value: bytes, stream: str | None = None, seq: int | None = None)
 @cache
 def bare_decoder(decoder: msgspec.json.Decoder[Any]) -> msgspec.json.Decoder[Any]:
     """Takes the events that `decoder` takes, but none that could be a wrapped record."""
-    fields = [(name, type(None), None) for name in _BareEvent.__struct_fields__]
+    fields: list[Any] = [(name, None, None) for name in _BareEvent.__struct_fields__]
+    fields += [(name, str | None, None) for name in ("object", "model")]  # read of any bare event
     shape: Any = decoder.type
     return msgspec.json.Decoder(msgspec.defstruct("Bare", fields, bases=(shape,), kw_only=True))
 

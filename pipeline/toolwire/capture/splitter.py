@@ -177,6 +177,8 @@ class Splitter:
                 seen = glance(decode(event)) if len(event) <= MAX_VALUES else None
                 if seen is None or seen[0] != own_id:
                     break
+                if not event.isascii():
+                    event.decode()  # a field that is skipped lets bad UTF-8 through
                 taken.append(event)
                 if seen[1] and not (fragment and seen[1].isspace()):
                     fragment = seen[1]

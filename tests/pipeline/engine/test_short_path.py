@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import pytest
 
 from fuzz.ways_in import no_short_path
-from tests.support.engine import Run
+from tests.support.engine import Run, wrap
 from tests.support.streams import DIALECTS, Call, chunk, entry, streamed
 
 CALLS = [Call("pay", '{"to":"é\\ud83d\\ude00","cents":1000}', "a"), Call("ls", '{"all":true}', "b")]
@@ -88,7 +88,8 @@ def test_arguments_beside_an_empty_function_are_not_passed_over():
 def test_events_give_the_same_bytes_however_they_are_batched(dialect, size):
     events = streamed(dialect, CALLS, size=3)
     batches = [events[at : at + size] for at in range(0, len(events), size)]
-    assert envelopes(numbered(batches)) == envelopes(numbered(events), short=False)
+    batched, single = (wrap(each, await_end=True) for each in (batches, events))
+    assert envelopes(batched) == envelopes(single, short=False)
 
 
 def test_a_batch_that_is_left_midway_goes_on_where_it_was_left():
