@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
@@ -22,6 +23,7 @@ from toolwire_workers.cli import explain
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.files.logs import LogReader
 from toolwire_workers.files.pick import Picker
+from toolwire_workers.gateway.backlog import Backlog
 from toolwire_workers.gateway.streams import OpenStream
 from toolwire_workers.kafka.records import Outgoing
 from toolwire_workers.publish import Destination, Upload
@@ -96,6 +98,26 @@ def no_short_path() -> Iterator[None]:
         yield
 
 
+def published(
+    events: Iterable[Any],
+    stream: str = STREAM,
+    *,
+    batch_seconds: int = 1,
+    max_record_bytes: int = 1 << 20,
+) -> list[bytes]:
+    """The values that the publisher has for the broker."""
+    backlog, numbering = Backlog(1 << 30, math.inf, batch_seconds), Numbering(stream)
+    backlog.fit_batches(max_record_bytes)
+    with OpenStream(backlog, numbering, numbering.opening()) as opened:
+        for event in events:
+            opened.send(event)
+    values: list[bytes] = []
+    while records := backlog.oldest(math.inf):
+        values += [record.value for record in records]
+        backlog.settle([True] * len(records))
+    return values
+
+
 class Ways:
     """`tools` is JSON text."""
 
@@ -126,6 +148,8 @@ class Ways:
             "parse": self._parse(body),
             "parse, a few bytes at a time": self._parse(pieces),
             "the publisher": self._publisher(pieces),
+            "the publisher, in small batches": self._publisher(pieces, max_record_bytes=1000),
+            "the publisher, without batches": self._publisher(pieces, batch_seconds=0),
             "a bare Kafka record": self._bare_record(body),
             "a wrapped record": self.replay(record),
             "--pick": self.replay(b'{"id":"s","body":%b}' % text, picker=picked),
@@ -135,6 +159,7 @@ class Ways:
         ways = {
             "parse on dicts": self._parse(events),
             "publisher on dicts": self._publisher(events),
+            "publisher on dicts, without batches": self._publisher(events, batch_seconds=0),
         }
         return {way: verdicts(envelopes) for way, envelopes in ways.items()}
 
@@ -156,18 +181,8 @@ class Ways:
         upload.send("log", [log])
         return self._worker(sent)
 
-    def _publisher(self, events: Iterable[Any]) -> list[bytes]:
-        sent: list[Outgoing] = []
-
-        def add(key: bytes, value: bytes, *_: object, **__: object) -> None:
-            sent.append(Outgoing("t", key, value, []))
-
-        backlog: Any = SimpleNamespace(add=add, count_loss=lambda counter: None)
-        numbering = Numbering(STREAM)
-        with OpenStream(backlog, numbering, numbering.opening()) as stream:
-            for event in events:
-                stream.send(event)
-        return self._worker(sent)
+    def _publisher(self, events: Iterable[Any], **batching: int) -> list[bytes]:
+        return self._worker([Outgoing("t", None, v, []) for v in published(events, **batching)])
 
     def _bare_record(self, body: bytes) -> list[bytes]:
         # A value that starts with a brace is one JSON object, and a comment says that it is text.

@@ -53,7 +53,7 @@ def decode_tolerantly(decoder: msgspec.json.Decoder[T], data: bytes | Raw) -> T:
     return value
 
 
-def is_json(text: bytes, *, tolerant: bool = False) -> bool:
+def is_json(text: bytes | Raw, *, tolerant: bool = False) -> bool:
     """Whether this is one whole value. Unless `tolerant`, it is quick and may miss a rare one."""
     try:
         decode_tolerantly(_RAW, text) if tolerant else _RAW.decode(text)

@@ -18,7 +18,7 @@ from toolwire_workers.gateway import Counts, Publisher
 pytestmark = pytest.mark.xdist_group("publisher's outages")
 
 EVENTS = list(anthropic_events(Reply([("send_payment", '{"to":"acct-1","cents":1000}')])))
-RECORDS = len(EVENTS) + 2
+RECORDS = 2  # the opening, and one batch
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,7 @@ from tests.support.gateways import closed_port, envelopes_of
 from tests.support.provider_replies import Reply
 from tests.support.sdk_streams import STREAMS
 from toolwire_workers.gateway import Counts, Publisher, backlog
+from toolwire_workers.gateway.batches import LossCounter
 
 pytestmark = pytest.mark.xdist_group("gateway")
 
@@ -65,14 +66,17 @@ async def test_a_tap_publishes_exact_digits(clients, provider, publisher, outcom
     }
 
 
-async def test_records_are_numbered_and_await_their_end(kafka, topics):
+@pytest.mark.parametrize("seconds", [0, 10])
+async def test_records_are_numbered_and_await_their_end(kafka, topics, seconds):
     events = [json.loads(event) for event in EVENTS]
-    async with Publisher(kafka, topics.input) as publisher:
+    async with Publisher(kafka, topics.input, batch_seconds=seconds) as publisher:
         relay = publisher.wrap(events)
         assert all(a is b for a, b in zip(relay, events, strict=True))
     records = await read_committed(kafka, topics.input)
     assert {record.key.decode() for record in records} == {relay.id}
     fields = [{"await_end": True}, *({"data": event} for event in events), {"end": True}]
+    if seconds:
+        fields[1:] = [{"data": events, "end": True}]
     assert [json.loads(record.value) for record in records] == [
         {"stream": relay.id, "seq": seq, **more} for seq, more in enumerate(fields)
     ]
@@ -154,7 +158,7 @@ async def test_a_lost_fragment_is_counted_and_never_gives_an_ok_call(cause, kafk
 
 
 def test_an_absent_broker_stalls_nothing_and_the_buffer_is_bounded(caplog):
-    publisher = Publisher(closed_port(), "events", max_buffered_bytes=20_000)
+    publisher = Publisher(closed_port(), "events", max_buffered_bytes=20_000, batch_seconds=0)
     relays = [publisher.wrap(EVENTS) for _ in range(50)]
     assert all(list(relay) == EVENTS for relay in relays)
     total, counts = 50 * (len(EVENTS) + 2), publisher.counts
@@ -174,13 +178,13 @@ def test_a_silent_broker_stalls_nothing():
         silent.settimeout(30)
         with silent.accept()[0]:
             assert list(relay) == EVENTS
-            assert publisher.counts == Counts(published=0, lost=0, waiting=len(EVENTS) + 2)
+            assert publisher.counts == Counts(published=0, lost=0, waiting=2)
             publisher.close(0)
 
 
 def test_a_large_backlog_expires_in_slices_and_spares_fresh_records(monkeypatch):
     now, between = [0.0], []
-    waiting, losses = backlog.Backlog(1 << 20, max_seconds=10), backlog.LossCounter()
+    waiting, losses = backlog.Backlog(1 << 20, max_seconds=10), LossCounter()
     clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda _: between.append(losses.lost))
     monkeypatch.setattr(backlog, "time", clock)
     for now[0] in [0.0] * 1200 + [11.0] * 3:
@@ -191,14 +195,14 @@ def test_a_large_backlog_expires_in_slices_and_spares_fresh_records(monkeypatch)
 
 async def test_records_wait_out_an_outage_but_not_for_ever(kafka, topics, caplog):
     topic = f"{topics.input}-late"
-    patient, hasty = Publisher(kafka, topic), Publisher(kafka, topic, max_delay_seconds=0.01)
+    patient, hasty = Publisher(kafka, topic), Publisher(kafka, topic, max_delay_seconds=0.2)
     async with patient, hasty:
         kept, given_up = patient.wrap(EVENTS), hasty.wrap(EVENTS)
         assert list(kept) == list(given_up)
         await asyncio.to_thread(hasty.flush, 30)
         assert f"not publishing: topic {topic} does not exist" in caplog.text
         await create_topic(kafka, topic)
-    assert (kept.lost, given_up.lost) == (0, len(EVENTS) + 2)
+    assert (kept.lost, given_up.lost) == (0, 2)
     assert [r.key.decode() for r in await read_committed(kafka, topic)] == [kept.id] * given_up.lost
 
 
@@ -223,6 +227,9 @@ def test_mistakes_are_named_at_once():
         Publisher("kafka", "events")
     with pytest.raises(ValueError, match="topic's name"):
         Publisher(closed_port(), "no spaces")
+    for seconds in (-1, float("nan"), float("inf")):
+        with pytest.raises(ValueError, match="batch_seconds"):
+            Publisher(closed_port(), "events", batch_seconds=seconds)
     with (
         Publisher(closed_port(), "events") as publisher,
         pytest.raises(ValueError, match="targets"),

@@ -1,34 +1,24 @@
-"""The records that wait for the broker, and the thread that sends them."""
+"""The records that wait for the broker."""
 
-import asyncio
-import logging
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from threading import Condition, RLock, Thread
+from threading import Condition, RLock
+from typing import Literal
 
-import anyio
-from aiokafka import AIOKafkaProducer
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from toolwire_workers.errors import BrokerError, RefusedError, RunError, UsageError
-from toolwire_workers.kafka.client import connect
-from toolwire_workers.kafka.failures import broker_call
-from toolwire_workers.kafka.options import KafkaOptions
-from toolwire_workers.kafka.producer import deliver_each, open_producer
-from toolwire_workers.kafka.records import Header, Outgoing, headers_size, record_size
+from toolwire_codecs.records import Record
+from toolwire_workers.gateway.batches import WRAPPER_BYTES, Batch, LossCounter
+from toolwire_workers.kafka.records import MIN_MESSAGE_BYTES, Header, headers_size
 
 _RECORD_OVERHEAD = 200
-_BATCH_BYTES = 1 << 20
+_BATCH_OVERHEAD = _RECORD_OVERHEAD + WRAPPER_BYTES
+_LARGEST_BATCH = 32 << 10
+_LOOKS_PER_BATCH = 10  # how often the sender looks for due batches, in `batch_seconds`
+_BYTES_AT_ONCE = 1 << 20
 _EXPIRED_AT_ONCE = 500  # streams wait for the lock meanwhile
-_FIRST_RETRY_SECONDS = 0.1
-_LONGEST_RETRY_SECONDS = 3.0
-_LINGER_SECONDS = 0.005
-_STOP_SECONDS = 5.0
-
-logger = logging.getLogger("toolwire.gateway")
 
 
 class Counts(Struct, frozen=True):
@@ -39,19 +29,15 @@ class Counts(Struct, frozen=True):
     waiting: int
 
 
-class LossCounter:
-    """One stream's losses."""
-
-    def __init__(self) -> None:
-        self.lost = 0
-
-
 class Waiting(Struct):
     key: bytes
     value: bytes
     losses: LossCounter
     since: float
     headers: Sequence[Header]
+
+    def __post_init__(self) -> None:
+        self.value = bytes(memoryview(self.value))  # msgspec leaves spare room behind what it wrote
 
     @property
     def size(self) -> int:
@@ -60,21 +46,35 @@ class Waiting(Struct):
 
 
 class Backlog:
-    """Any thread adds, and waits only for a lock. One takes the `oldest`, then `settle`s them."""
+    """Any thread adds, and waits only for a lock. One takes the `oldest`, then `settle`s them.
 
-    def __init__(self, max_bytes: int, max_seconds: float) -> None:
-        self.wake: Callable[[], object] | None = None  # called once, for the next record
-        self._max_bytes, self.max_seconds = max_bytes, max_seconds
+    A stream has at most one open batch. It counts as a record, and joins the queue when sealed.
+    """
+
+    def __init__(self, max_bytes: int, max_seconds: float, batch_seconds: float = 0.0) -> None:
+        self.max_seconds = max_seconds
+        self.batch_seconds = min(batch_seconds, max_seconds / 2)
+        self._max_bytes = max_bytes
+        self._usual_bytes = max_bytes * 7 // 8  # the rest is for streams' last records
+        self._unhurried_bytes = max_bytes // 4  # holding back more could cause a loss
+        self.fit_batches(MIN_MESSAGE_BYTES)
         # Reentrant, because the collector may end an abandoned stream at any allocation.
-        self._changed = Condition(RLock())
+        self._lock = RLock()
+        self._settled = Condition(self._lock)
         self._records: deque[Waiting] = deque()
-        self._bytes = self._published = self._lost = 0
+        self._batches: dict[bytes, Batch] = {}  # by key, oldest first
+        self._bytes = self._batched_bytes = self._published = self._lost = 0
+        self._wake: Callable[[], object] | None = None  # called once
+        self._looks_again = False  # the sender will, without being woken
         self._closed = False
 
     @property
     def counts(self) -> Counts:
-        with self._changed:
-            return Counts(self._published, self._lost, len(self._records))
+        with self._lock:
+            return Counts(self._published, self._lost, len(self._records) + len(self._batches))
+
+    def fit_batches(self, max_message_bytes: int) -> None:
+        self._batch_room = min(max_message_bytes, _LARGEST_BATCH) - WRAPPER_BYTES
 
     def add(
         self,
@@ -82,48 +82,89 @@ class Backlog:
         value: bytes,
         losses: LossCounter,
         *,
+        first: bool = False,
         last: bool = False,
         headers: Sequence[Header] = (),
     ) -> None:
-        """A stream's `last` record has room kept for it, so that a worker hears of its losses."""
-        record = Waiting(key, value, losses, time.monotonic(), headers)
-        limit = self._max_bytes if last else self._max_bytes * 7 // 8
-        with self._changed:
-            if self._closed or self._bytes + record.size > limit:
+        """A record by itself.
+
+        A stream's `first` may wait for the sender's next look. Its `last` has room kept for it, so
+        that a worker hears of its losses.
+        """
+        with self._lock:
+            self._seal(key)
+            record = Waiting(key, value, losses, time.monotonic(), headers)
+            size = record.size
+            if self._closed or self._bytes + size > (
+                self._max_bytes if last else self._usual_bytes
+            ):
                 self.count_loss(losses)
                 return
             self._records.append(record)
-            self._bytes += record.size
-            if wake := self.wake:
-                self.wake = None
-                wake()
+            self._bytes += size
+            self._tell_sender(urgent=not first or self._bytes > self._unhurried_bytes)
+
+    def begin_batch(self, key: bytes, first: Record, losses: LossCounter) -> bool:
+        """False: the record must go by itself."""
+        size = len(first.data) + _BATCH_OVERHEAD
+        with self._lock:
+            self._seal(key)
+            if self._closed or len(first.data) > self._batch_room or not self._hold(size):
+                return False
+            self._batches[key] = Batch(first, losses, time.monotonic())
+            self._tell_sender(urgent=False)
+            return True
+
+    def extend_batch(self, key: bytes, data: Raw) -> bool:
+        """False: the stream has no batch with room. This runs for nearly every event."""
+        size = len(data) + 1
+        with self._lock:
+            batch = self._batches.get(key)
+            if not batch or len(batch.events) + size > self._batch_room or not self._hold(size):
+                return False
+            batch.events += b","
+            batch.events += data
+            return True
+
+    def end_batch(self, key: bytes, how: Literal[True, "abort"]) -> bool:
+        """Make the stream's batch its last record. False: it has none."""
+        with self._lock:
+            if batch := self._batches.get(key):
+                batch.end(how)
+                self._seal(key)
+            return batch is not None
 
     def count_loss(self, losses: LossCounter) -> None:
-        with self._changed:
+        with self._lock:
             losses.lost += 1
             self._lost += 1
 
-    def oldest(self, seconds: float, wake: Callable[[], object]) -> list[Waiting]:
-        """A batch of records that came within `seconds`. It stays here until it is settled.
-
-        With none, `wake` is told of the next record.
-        """
-        batch: list[Waiting] = []
+    def oldest(self, seconds: float) -> list[Waiting]:
+        """Records that came within `seconds`. They stay here until they are settled."""
+        taken: list[Waiting] = []
         size = 0
-        with self._changed:
-            while size < _BATCH_BYTES and len(batch) < len(self._records):
-                record = self._records[len(batch)]
-                if batch and record.since > batch[0].since + seconds:
+        with self._lock:
+            while size < _BYTES_AT_ONCE and len(taken) < len(self._records):
+                record = self._records[len(taken)]
+                if taken and record.since > taken[0].since + seconds:
                     break
-                batch.append(record)
+                taken.append(record)
                 size += record.size
-            self.wake = None if batch or self._closed else wake
-        return batch
+        return taken
+
+    def rest(self, wake: Callable[[], object]) -> float | None:
+        """The seconds until the sender must look again, if any. `wake` may call it sooner."""
+        with self._lock:
+            self._wake, self._looks_again = wake, bool(self._batches)
+            if self._records:
+                self._wake = None
+                return 0.0
+            return self.batch_seconds / _LOOKS_PER_BATCH if self._looks_again else None
 
     def settle(self, outcomes: Sequence[bool | None]) -> None:
         """Whether each of the oldest records was published. With `None`, it goes on waiting."""
         kept = []
-        with self._changed:
+        with self._lock:
             for published in outcomes[: len(self._records)]:
                 record = self._records.popleft()
                 if published is None:
@@ -135,143 +176,75 @@ class Backlog:
                 else:
                     self.count_loss(record.losses)
             self._records.extendleft(reversed(kept))
-            self._changed.notify_all()
+            self._settled.notify_all()
 
     def expire(self) -> None:
-        """Give up what has waited too long: a call that comes late may no longer be wanted."""
+        """Seal the batches that will be due by the next look, and give up overdue records.
+
+        A call that comes late may no longer be wanted.
+        """
+        self._wake = None  # the sender is here
+        self._seal_before(time.monotonic() - self.batch_seconds * (1 - 1 / _LOOKS_PER_BATCH))
         due = time.monotonic() - self.max_seconds
         while self._expire_some(due):
             time.sleep(0)  # a lock is not fair, so give a waiting stream its turn
 
     def flush(self, seconds: float) -> bool:
         """Wait for the records that are here now, and say whether all were published."""
-        with self._changed:
+        with self._lock:
+            self._seal_before(math.inf)
+            self._tell_sender(urgent=True)
             wanted = {record.losses: record.losses.lost for record in list(self._records)}
             now = time.monotonic()
-            gone = self._changed.wait_for(
+            gone = self._settled.wait_for(
                 lambda: not self._records or self._records[0].since > now, seconds
             )
             return gone and all(losses.lost == lost for losses, lost in wanted.items())
 
     def close(self) -> None:
-        with self._changed:
-            self._closed, self.wake = True, None
+        with self._lock:
+            self._closed, self._wake = True, None
+            self._seal_before(math.inf)
             self.settle([False] * len(self._records))
 
+    def _hold(self, size: int) -> bool:
+        """Count bytes that join a batch, if there is room."""
+        if (
+            self._bytes + size > self._usual_bytes
+            or self._batched_bytes + size > self._unhurried_bytes
+        ):
+            return False
+        self._bytes += size
+        self._batched_bytes += size
+        return True
+
+    def _seal(self, key: bytes) -> None:
+        if batch := self._batches.pop(key, None):
+            record = Waiting(key, batch.encode(), batch.losses, time.monotonic(), ())
+            self._records.append(record)
+            held = len(batch.events) + _BATCH_OVERHEAD
+            self._batched_bytes -= held
+            self._bytes += record.size - held
+            self._tell_sender(urgent=True)
+
+    def _seal_before(self, moment: float) -> None:
+        # A copy, because the collector may seal one meanwhile.
+        for key, batch in self._batches.copy().items():
+            if batch.since > moment:
+                break
+            with self._lock:
+                if self._batches.get(key) is batch:
+                    self._seal(key)
+
+    def _tell_sender(self, *, urgent: bool) -> None:
+        if (wake := self._wake) and (urgent or not self._looks_again) and not self._closed:
+            self._wake = None
+            wake()
+
     def _expire_some(self, due: float) -> bool:
-        with self._changed:
+        with self._lock:
             count, most = 0, min(_EXPIRED_AT_ONCE, len(self._records))
             while count < most and self._records[count].since < due:
                 count += 1
             self.settle([False] * count)
         return count == _EXPIRED_AT_ONCE
-
-
-class Sender:
-    """Takes a backlog to the broker, and goes on trying when that fails.
-
-    It has its own event loop, so it serves sync and async callers alike and holds up neither.
-    """
-
-    def __init__(self, options: KafkaOptions, topic: str, backlog: Backlog) -> None:
-        self._options, self._topic, self._backlog = options, topic, backlog
-        self._unanswered = f"cannot write to topic {topic}: no acknowledgement comes"
-        self._trouble: str | None = None
-        self._pause = _FIRST_RETRY_SECONDS
-        self._loop = asyncio.new_event_loop()
-        self._task = self._loop.create_task(self._serve())
-        self._thread = Thread(target=self._run, name="toolwire-publisher", daemon=True)
-        self._thread.start()
-
-    def stop(self) -> None:
-        with suppress(RuntimeError):  # its loop is closed already
-            self._loop.call_soon_threadsafe(self._task.cancel)
-        self._thread.join(_STOP_SECONDS)
-
-    def _run(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(asyncio.wait([self._task]))
-
-    async def _serve(self) -> None:
-        while not self._task.cancelling():
-            try:
-                limit = await self._message_limit()
-                async with open_producer(self._options, limit, patient=True) as producer:
-                    await self._send(producer, limit)
-            except Exception as error:  # nobody awaits this thread, so it must outlive any fault
-                self._report(error)
-            self._backlog.expire()
-            await asyncio.sleep(self._pause)
-            self._pause = min(2 * self._pause, _LONGEST_RETRY_SECONDS)
-
-    async def _message_limit(self) -> int:
-        async with connect(self._options) as cluster:
-            if await cluster.find_topic(self._topic) is None:
-                raise RefusedError(f"topic {self._topic} does not exist")
-            return (await cluster.topic_config(self._topic)).max_message_bytes
-
-    async def _send(self, producer: AIOKafkaProducer, limit: int) -> None:
-        more = asyncio.Event()
-        while True:
-            more.clear()
-            self._backlog.expire()
-            batch = self._backlog.oldest(
-                self._options.broker_timeout_seconds,
-                lambda: self._loop.call_soon_threadsafe(more.set),
-            )
-            if not batch:
-                await more.wait()
-                await asyncio.sleep(_LINGER_SECONDS)
-                continue
-            await self._deliver(producer, batch, limit)
-            if self._trouble:
-                self._trouble, self._pause = None, _FIRST_RETRY_SECONDS
-                logger.warning(
-                    "publishing again; %s records lost so far", self._backlog.counts.lost
-                )
-
-    async def _deliver(self, producer: AIOKafkaProducer, batch: list[Waiting], limit: int) -> None:
-        """One producer keeps the batch through an outage, until all of it is overdue.
-
-        A broker drops a producer's own repeats, but not those of its successor, and a worker takes
-        a copy that follows a stream's end for a reused id. So only what was refused is sent anew.
-        """
-        records = (Outgoing(self._topic, w.key, w.value, [*w.headers]) for w in batch)
-        fitting = {n: record for n, record in enumerate(records) if record_size(record) <= limit}
-        if len(fitting) < len(batch):
-            logger.warning("an event is over the %s bytes that %s takes", limit, self._topic)
-        overdue = batch[-1].since + self._backlog.max_seconds
-        seconds = max(overdue - time.monotonic(), self._options.broker_timeout_seconds)
-        arrived: set[int] = set()
-        watching = asyncio.create_task(self._watch_outage())
-        try:
-            with (
-                anyio.move_on_after(seconds) as deadline,
-                broker_call(f"write to topic {self._topic}", math.inf),
-            ):
-                await deliver_each(producer, self._topic, fitting, arrived)
-        finally:
-            watching.cancel()
-            self._backlog.settle(
-                [n in arrived or (None if n in fitting else False) for n in range(len(batch))]
-            )
-        if deadline.cancelled_caught:
-            raise BrokerError(self._trouble or self._unanswered)
-
-    async def _watch_outage(self) -> None:
-        """The producer tries again in silence, so a new connection looks for the cause."""
-        while True:
-            await asyncio.sleep(self._options.broker_timeout_seconds)
-            try:
-                await self._message_limit()
-            except Exception as error:
-                self._report(error)
-            else:
-                self._report(BrokerError(self._unanswered))
-
-    def _report(self, error: Exception) -> None:
-        """Once for each cause, however long it lasts."""
-        if str(error) != self._trouble:
-            self._trouble = str(error)
-            expected = isinstance(error, RunError | UsageError)
-            logger.warning("not publishing: %s", error, exc_info=None if expected else error)

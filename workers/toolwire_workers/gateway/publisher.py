@@ -1,6 +1,7 @@
 """The publisher: one for a process, shared by all its threads and tasks."""
 
 import atexit
+import math
 import os
 from collections.abc import AsyncIterable, Iterable, Mapping
 from threading import Lock
@@ -12,7 +13,8 @@ import anyio
 from toolwire.library.intake import Numbering, encode_meta
 from toolwire.library.tools import encode_tools
 from toolwire_codecs.targets import TARGETS, Target
-from toolwire_workers.gateway.backlog import Backlog, Counts, Sender
+from toolwire_workers.gateway.backlog import Backlog, Counts
+from toolwire_workers.gateway.sender import Sender
 from toolwire_workers.gateway.streams import OpenStream, Relay
 from toolwire_workers.kafka.options import KafkaOptions, checked_options
 from toolwire_workers.kafka.records import Header
@@ -28,6 +30,8 @@ class Publisher:
 
     `kafka` is `HOST:PORT`, or `KafkaOptions` for TLS and SASL. Records that do not fit in
     `max_buffered_bytes`, or that wait longer than `max_delay_seconds`, are lost and counted.
+    A stream's events gather in one record for up to `batch_seconds`, or until it ends. With 0, each
+    event is a record.
     """
 
     def __init__(
@@ -37,11 +41,14 @@ class Publisher:
         *,
         max_buffered_bytes: int = 64 << 20,
         max_delay_seconds: float = 30.0,
+        batch_seconds: float = 1.0,
     ) -> None:
         if max_buffered_bytes <= 0 or max_delay_seconds <= 0:
             raise ValueError("max_buffered_bytes and max_delay_seconds must be over 0")
+        if not 0 <= batch_seconds < math.inf:
+            raise ValueError("batch_seconds must be finite, and 0 or more")
         self._options, self._topic = checked_options(kafka, topic), topic
-        self._limits = max_buffered_bytes, max_delay_seconds
+        self._limits = max_buffered_bytes, max_delay_seconds, batch_seconds
         self._backlog = Backlog(*self._limits)
         self._sender: Sender | None = None
         self._process = os.getpid()

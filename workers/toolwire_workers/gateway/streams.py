@@ -8,8 +8,9 @@ from typing import Any, Generic, Literal, Self, TypeVar
 from toolwire.library.intake import Intake, Numbering
 from toolwire.library.sources import async_pull, pull
 from toolwire_codecs.json.values import encode
-from toolwire_codecs.records import EventText, Record, UnreadableError
-from toolwire_workers.gateway.backlog import Backlog, LossCounter
+from toolwire_codecs.records import EventText, Record, UnreadableError, as_data
+from toolwire_workers.gateway.backlog import Backlog
+from toolwire_workers.gateway.batches import LossCounter, can_share_a_record
 from toolwire_workers.kafka.records import Header
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ class OpenStream:
         self._intake = Intake()
         self._losses = LossCounter()
         self._over = False
-        backlog.add(self._key, encode(opening), self._losses, headers=headers)
+        backlog.add(self._key, encode(opening), self._losses, first=True, headers=headers)
 
     @property
     def lost(self) -> int:
@@ -66,19 +67,25 @@ class OpenStream:
         self.end()
 
     def _publish(self, events: list[EventText]) -> None:
+        """A record that is dropped keeps its number, and the gap tells the worker."""
+        backlog, key = self._backlog, self._key
         for event in events:
-            # A record that is dropped keeps its number, and the gap tells the worker.
-            record = encode(self._numbering.event(event))
             if isinstance(event, UnreadableError):
-                self._backlog.count_loss(self._losses)
-                self._backlog.add(self._key, record, LossCounter())
-            else:
-                self._backlog.add(self._key, record, self._losses)
+                backlog.count_loss(self._losses)
+                backlog.add(key, encode(self._numbering.event(event)), LossCounter())
+                continue
+            data = as_data(event)
+            shares = backlog.batch_seconds and can_share_a_record(data)
+            if not (shares and backlog.extend_batch(key, data)):
+                record = self._numbering.event(event)
+                if not (shares and backlog.begin_batch(key, record, self._losses)):
+                    backlog.add(key, encode(record), self._losses)
 
     def _finish(self, end: Literal[True, "abort"]) -> None:
         self._over = True
-        record = encode(self._numbering.ending(end, lost=self.lost > 0))
-        self._backlog.add(self._key, record, self._losses, last=True)
+        if not self._backlog.end_batch(self._key, end):
+            record = encode(self._numbering.ending(end, lost=self.lost > 0))
+            self._backlog.add(self._key, record, self._losses, last=True)
 
 
 class Relay(Generic[T]):
