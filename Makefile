@@ -41,7 +41,7 @@ test-k8s: .venv/.dev ## Check deploy/ and k8s/ against a real API server and bro
 broker: .venv/.base ## Run Kafka in the foreground
 	$(BIN)/python -m devtools.broker $(if $(PORT),--port $(PORT))
 
-chaos: .venv/.dev ## Kill, freeze and rescale workers under load, then compare with replay
+chaos: .venv/.dev ## Kill, freeze and move workers and three brokers under load, then count every call
 	$(BIN)/python -m devtools.chaos $(ARGS)
 
 chaos-executors: .venv/.dev ## Kill, freeze and rescale executors under load, then read the tool's ledger

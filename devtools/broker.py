@@ -35,6 +35,7 @@ from devtools.kafka_jars import (
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
+STARTED = "Kafka Server started"
 NO_BROKER = (
     "no Kafka to run: install Java 17 or later and Maven, or start Docker, "
     "or set TOOLWIRE_TEST_KAFKA to a broker's address"
@@ -152,7 +153,7 @@ class LocalBroker:
             self._config.write_text(self._config.read_text() + RESTART_SESSION)
         self._process = process = self._java("kafka.Kafka", str(self._config))
         deadline = time.monotonic() + START_SECONDS
-        while b"Kafka Server started" not in self._log.read_bytes():
+        while STARTED.encode() not in self._log.read_bytes():
             if process.poll() is not None or time.monotonic() > deadline:
                 raise self._failure("Kafka did not start")
             time.sleep(0.1)
@@ -364,19 +365,36 @@ def _container() -> Iterator[str]:
         raise NoBrokerError(NO_BROKER)
     try:
         from docker.errors import DockerException
-        from testcontainers.community.kafka import KafkaContainer
+        from testcontainers.core.container import DockerContainer
+        from testcontainers.core.wait_strategies import LogMessageWaitStrategy
     except ImportError:
         raise BrokerError("Kafka in Docker needs testcontainers: run `make .venv/.dev`") from None
     with ExitStack() as stack:
         try:
-            container = KafkaContainer().with_kraft()
-            container.with_env("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1")
-            container.with_env("KAFKA_TRANSACTION_STATE_LOG_MIN_ISR", "1")
-            container.with_env("KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS", "1000")
-            stack.enter_context(container)
+            # testcontainers' own `KafkaContainer` runs scripts that only Confluent's images have.
+            container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}")
+            host, port = container.get_docker_client().host(), free_port()
+            host = HOST if host == "localhost" else host
+            container.ports["9092"] = (HOST, port) if host == HOST else port
+            container.with_envs(**_container_environment(f"{host}:{port}"))
+            started = LogMessageWaitStrategy(STARTED).with_startup_timeout(START_SECONDS)
+            stack.enter_context(container.waiting_for(started))
         except DockerException as error:
             raise NoBrokerError(f"{NO_BROKER} ({error})") from None
-        yield container.get_bootstrap_server()
+        yield f"{host}:{port}"
+
+
+def _container_environment(address: str) -> dict[str, str]:
+    inside = "PLAINTEXT://localhost:9094"
+    properties = {
+        **SINGLE_NODE,
+        "log.dirs": "/tmp/kafka",
+        "controller.quorum.voters": "1@localhost:9093",
+        "listeners": f"HOST://:9092,CONTROLLER://localhost:9093,{inside}",
+        "advertised.listeners": f"HOST://{address},{inside}",
+        "listener.security.protocol.map": "HOST:PLAINTEXT,CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
+    }
+    return {f"KAFKA_{key.upper().replace('.', '_')}": value for key, value in properties.items()}
 
 
 def main() -> None:

@@ -30,6 +30,9 @@ class Topics:
     def journal(self) -> str:
         return f"{self.group}.{self.input}.journal"
 
+    def transactional_id(self, partition: int) -> str:
+        return f"toolwire:{self.group}:{self.input}:{partition}"
+
     @property
     def results(self) -> str:
         return f"{self.group}-results"
@@ -90,26 +93,35 @@ async def committed_reader(address: str, topic: str) -> AsyncIterator[AIOKafkaCo
         yield consumer
 
 
-async def read_committed(
+async def committed_records(
     address: str, topic: str, at_least: int = 0, seconds: float = 60
-) -> list[ConsumerRecord]:
+) -> AsyncIterator[ConsumerRecord]:
     """All that the topic holds, once that is `at_least` records. Raises `TimeoutError`."""
-    records: list[ConsumerRecord] = []
+    count = 0
     deadline = time.monotonic() + seconds
     async with committed_reader(address, topic) as consumer:
 
-        async def poll() -> None:
+        async def poll() -> list[ConsumerRecord]:
             if time.monotonic() > deadline:
-                raise TimeoutError(f"{topic} has {len(records)} records, not {at_least}")
-            for batch in (await consumer.getmany(timeout_ms=50)).values():
-                records.extend(batch)
+                raise TimeoutError(f"{topic} has {count} records, not {at_least}")
+            batches = await consumer.getmany(timeout_ms=50)
+            return [record for batch in batches.values() for record in batch]
 
-        while len(records) < at_least:
-            await poll()
+        while count < at_least:
+            for record in await poll():
+                count += 1
+                yield record
         for partition, end in (await consumer.end_offsets(list(consumer.assignment()))).items():
             while await consumer.position(partition) < end:
-                await poll()
-    return records
+                for record in await poll():
+                    count += 1
+                    yield record
+
+
+async def read_committed(
+    address: str, topic: str, at_least: int = 0, seconds: float = 60
+) -> list[ConsumerRecord]:
+    return [record async for record in committed_records(address, topic, at_least, seconds)]
 
 
 async def group_lag(address: str, topics: Topics) -> int:

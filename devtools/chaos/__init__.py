@@ -1,1 +1,1 @@
-"""`make chaos`: kill, freeze and rescale workers under load, then compare with `replay`."""
+"""`make chaos`: kill, freeze and move workers and brokers under load, then count every call."""

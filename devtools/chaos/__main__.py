@@ -3,43 +3,71 @@ import asyncio
 import dataclasses
 import signal
 import sys
+import tempfile
+import time
+from pathlib import Path
 from statistics import median
 
-from devtools.broker import LocalBroker
-from devtools.chaos.old_stream import recover_behind_old_stream
-from devtools.chaos.run import Report, Scale, run_chaos
+from devtools.broker import LocalCluster
+from devtools.chaos.faults import THREE_BROKERS
+from devtools.chaos.run import Report, Scale, run_chaos, run_control
 from devtools.kafka_jars import BrokerError
 from toolwire_workers.kafka.failures import silence_aiokafka
 
 
 def show(report: Report) -> None:
-    verdict = report.verdict
-    print(f"{report.records:,} records, {report.calls:,} calls, {verdict.expected:,} envelopes")
-    print(f"{verdict.lost} lost, {verdict.duplicated} duplicated, {verdict.different} different")
-    print(f"{report.dead_letters} dead letters\n")
-    print(f"{'seconds':34}count  median  longest")
-    rows = {f"pause after {fault}": pauses for fault, pauses in sorted(report.pauses.items())}
-    rows["the broker's own restart"] = report.broker_downtimes
-    rows["recovery of a partition"] = report.recoveries
-    for name, seconds in rows.items():
-        if seconds:
-            print(f"{name:34}{len(seconds):5}{median(seconds):8.2f}{max(seconds):9.2f}")
+    """The tables are Markdown, for docs/exactly-once.md."""
+    rounds = sum(map(len, report.pauses.values()))
+    print(f"{report.faults.total()} faults in {rounds} rounds")
+    print(f"{report.calls:,} calls in {report.streams:,} streams of {report.events:,} events")
+    print("\n| Seen by | Expected | Lost | Duplicated | Different |\n|---|---|---|---|---|")
+    for name, verdict in (("The output topic", report.topic), ("The reader", report.reader)):
+        print(f"| {name} |", *(f"{count:,} |" for count in dataclasses.astuple(verdict)))
+    print(f"\ndead letters: {dict(report.dead_letters) or 0}")
+    print(f"given up by the publisher: {report.given_up:,}")
+    print(f"envelopes that the reader gave again: {report.reader_repeats:,}")
+    print(f"tracebacks in the workers' logs: {report.tracebacks}")
+    print("\n| Fault | Count |\n|---|---|")
+    for name, count in sorted(report.faults.items()):
+        print(f"| {name.replace('_', ' ')} | {count} |")
+    print("\n| Round | Count | Median pause | Longest |\n|---|---|---|---|")
+    for names in filter(report.pauses.__contains__, [*THREE_BROKERS, ("reset_offsets",)]):
+        pauses, name = report.pauses[names], " + ".join(names).replace("_", " ")
+        print(f"| {name} | {len(pauses)} | {median(pauses):.1f} | {max(pauses):.1f} |")
+    if times := report.recoveries:
+        print(
+            f"\n{len(times)} recoveries: median {median(times):.1f} s, longest {max(times):.1f} s"
+        )
+    for error in report.errors:
+        print(f"\n{error}")
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description="Faults under load, on a broker of its own.")
+    parser = argparse.ArgumentParser(description="Faults under load, on three brokers of its own.")
     for field in dataclasses.fields(Scale):
         flag = f"--{field.name.replace('_', '-')}"
         parser.add_argument(flag, type=field.type, default=field.default, help="%(default)s")
-    scale = Scale(**vars(parser.parse_args()))
+    parser.add_argument(
+        "--control", action="store_true", help="do harm, and pass only if the verdict sees it"
+    )
+    arguments = vars(parser.parse_args())
+    control, scale = arguments.pop("control"), Scale(**arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     silence_aiokafka()
-    with LocalBroker() as broker:
-        report = asyncio.run(run_chaos(broker, scale))
-        show(report)
-        records, seconds = asyncio.run(recover_behind_old_stream(broker.address, scale.rate))
-    print(f"\nrecovery behind a ten-minute-old stream and {records:,} records: {seconds:.1f} s")
-    return 0 if report.verdict.exact and not report.dead_letters else 1
+    logs = Path(tempfile.mkdtemp(prefix="toolwire-chaos-"))
+    print(f"the workers' logs will be in {logs}", file=sys.stderr)
+    began = time.monotonic()
+    with LocalCluster() as cluster:
+        run = (
+            run_control(cluster, scale, logs)
+            if control
+            else run_chaos(cluster, THREE_BROKERS, scale, logs)
+        )
+        report = asyncio.run(run)
+    show(report)
+    passed = report.topic.shows_every_harm if control else report.passed
+    print(f"\n{'passed' if passed else 'FAILED'} after {time.monotonic() - began:.0f} s")
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

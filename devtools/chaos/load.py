@@ -1,8 +1,10 @@
-"""The two ends of the chaos run: a steady producer, and a `read_committed` observer."""
+"""A steady load from a stock producer, for any release, and an observer of the output's pauses."""
 
 import asyncio
 import time
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from aiokafka import AIOKafkaProducer
 
@@ -60,13 +62,14 @@ class Observer:
         async with committed_reader(address, topic) as consumer:
             while True:
                 for records in (await consumer.getmany(timeout_ms=100)).values():
-                    now = time.monotonic()
                     for record in records:
-                        headers = dict(record.headers)
-                        source = int(headers["toolwire-source-partition"])
-                        self._longest_pause = max(self._longest_pause, now - self._seen_at[source])
-                        self._seen_at[source] = now
-                        self._made_at[source] = int(headers["toolwire-time"])
+                        self.note(dict(record.headers))
+
+    def note(self, headers: Mapping[str, Any]) -> None:
+        now, source = time.monotonic(), int(headers["toolwire-source-partition"])
+        self._longest_pause = max(self._longest_pause, now - self._seen_at[source])
+        self._seen_at[source] = now
+        self._made_at[source] = int(headers["toolwire-time"])
 
     async def all_flowing(self, seconds: float = 120) -> float:
         """Wait for new output from every partition. Gives the longest pause since the last call."""

@@ -7,12 +7,14 @@ import time
 
 from aiokafka import AIOKafkaProducer
 
+from devtools.broker import LocalBroker
 from devtools.chaos.load import OPEN_STREAMS
 from devtools.cluster import committed_reader, create_topics, wait_caught_up
 from devtools.traffic import TOOLS, Traffic, anthropic_events, wrap
 from devtools.workers import WorkerProcess
 
 AGE_SECONDS = 600
+CALLS_A_SECOND = 300
 
 
 async def recover_behind_old_stream(address: str, rate: int) -> tuple[int, float]:
@@ -53,3 +55,9 @@ async def recover_behind_old_stream(address: str, rate: int) -> tuple[int, float
             if call.get("arguments") != {"to": "acct-77", "cents": 10**10}:
                 raise RuntimeError(f"the old stream came out wrong: {call}")
             return records, second.logged("recovered")[0]["seconds"]
+
+
+if __name__ == "__main__":
+    with LocalBroker() as broker:
+        behind, seconds = asyncio.run(recover_behind_old_stream(broker.address, CALLS_A_SECOND))
+    print(f"recovery behind a ten-minute-old stream and {behind:,} records: {seconds:.1f} s")

@@ -1,4 +1,4 @@
-"""Comparing a topic's envelopes with those that `replay` gives."""
+"""Comparing a topic's envelopes with those that it should hold."""
 
 import hashlib
 import subprocess
@@ -37,6 +37,14 @@ class Ledger:
         self.streams[head.stream].append((place, hashlib.sha1(self._compared(envelope)).digest()))
         self.calls += head.kind == "call"
 
+    def add_if_new(self, envelope: bytes) -> bool:
+        """False if its stream has these very bytes already."""
+        digest = hashlib.sha1(self._compared(envelope)).digest()
+        if any(digest == known for _, known in self.streams[_decode_head(envelope).stream]):
+            return False
+        self.add(envelope)
+        return True
+
 
 @dataclass
 class Verdict:
@@ -50,6 +58,10 @@ class Verdict:
     @property
     def exact(self) -> bool:
         return self.expected > 0 and not (self.lost or self.duplicated or self.different)
+
+    @property
+    def shows_every_harm(self) -> bool:
+        return min(self.lost, self.duplicated, self.different) > 0
 
 
 def replayed(log: Path, compared: Callable[[bytes], bytes] = bytes) -> Ledger:

@@ -8,7 +8,8 @@ import time
 import pytest
 
 from devtools.broker import HOST, LocalBroker, free_port
-from devtools.chaos.run import Scale, run_chaos
+from devtools.chaos.faults import ONE_BROKER
+from devtools.chaos.run import Scale, run_chaos, run_control
 from devtools.chaos.verdict import Ledger, Verdict, compare
 from devtools.cluster import Topics, admin_client, create_topic, create_topics, wait_caught_up
 from devtools.demo import LOG
@@ -128,10 +129,20 @@ async def test_an_outage_is_ridden_out_or_ends_in_its_cause(broker, start_worker
 
 @own_broker
 @pytest.mark.kafka
-async def test_a_short_chaos_run_is_exact(broker):
-    report = await run_chaos(broker, Scale(calls=2000, faults=6, rate=100, session_seconds=3))
-    assert len(report.pauses) == 6 and report.calls >= 2000
-    assert report.verdict.exact and not report.dead_letters, report.verdict
+async def test_a_short_chaos_run_is_exact(broker, tmp_path):
+    # The publisher has to sit out the only broker's restart, on a machine that may be busy.
+    scale = Scale(calls=2000, faults=6, rate=200, session_seconds=3, max_delay_seconds=180)
+    report = await run_chaos(broker, ONE_BROKER, scale, tmp_path)
+    assert len(report.faults) == 6 and report.calls >= 2000
+    assert report.passed, report
+
+
+@own_broker
+@pytest.mark.kafka
+async def test_a_chaos_run_sees_a_publishers_losses_and_a_reset_of_offsets(broker, tmp_path):
+    report = await run_control(broker, Scale(rate=200), tmp_path)
+    assert report.given_up and report.topic.shows_every_harm, report
+    assert report.reader.lost == report.topic.lost and not report.passed
 
 
 @pytest.mark.parametrize(
