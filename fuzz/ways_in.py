@@ -94,6 +94,7 @@ def no_short_path() -> Iterator[None]:
     with ExitStack() as stack:
         for dialect in DIALECTS.values():
             stack.enter_context(mock.patch.object(dialect.reader, "read_delta", lambda *_: False))
+            stack.enter_context(mock.patch.object(dialect.reader, "read_deltas", lambda *_: 0))
             stack.enter_context(mock.patch.object(dialect.reader, "glance", lambda *_: None))
         yield
 

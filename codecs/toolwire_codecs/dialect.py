@@ -7,6 +7,7 @@ whether a call may run.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sized
+from itertools import takewhile
 from operator import attrgetter
 from typing import Any, ClassVar, Protocol, TypeVar
 
@@ -124,6 +125,10 @@ class Reader(ABC):
     def buffered_bytes(self) -> int:
         """What it holds beside the drafts."""
         return 0
+
+    def read_deltas(self, events: list[Any]) -> int:
+        """`read_delta` for each, until one gives False. Returns how many were applied."""
+        return len(list(takewhile(self.read_delta, events)))
 
     @staticmethod
     def glance(event: Any) -> tuple[str | None, str | None] | None:

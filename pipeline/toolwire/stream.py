@@ -24,7 +24,6 @@ time, and asks the stream which deadline applies.
 from array import array
 from collections.abc import Callable, Collection
 from functools import cache
-from itertools import takewhile
 from sys import getsizeof
 from types import GenericAlias
 from typing import Any, Literal
@@ -501,7 +500,7 @@ class Stream:
             return array
         if len(deltas) > limit:
             return array
-        taken = len(list(takewhile(self._reader.read_delta, deltas)))
+        taken = self._reader.read_deltas(deltas)
         return b"[%b]" % b",".join(map(bytes, items(array)[taken:])) if deltas[taken:] else b""
 
     def _as_delta(self, event: bytes) -> object:

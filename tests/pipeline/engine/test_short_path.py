@@ -113,3 +113,30 @@ def test_a_delta_that_names_its_own_stream_is_not_taken_for_the_latest_ones():
     *events, last, finish, done = streamed("openai-chat", CALLS[:1], size=3)
     run = Run(as_file=True).feed([*events, last | {"stream": "other"}, finish, done]).close()
     assert not run.runnable
+
+
+def spoken(dialect, field, pieces):
+    if dialect == "anthropic":
+        deltas = [{"type": f"{field}_delta", field: piece} for piece in pieces]
+        return [{"type": "content_block_delta", "index": 9, "delta": delta} for delta in deltas]
+    events = [chunk() for _ in pieces]
+    for event, piece in zip(events, pieces, strict=True):
+        event["choices"][0]["delta"] = {field: piece}
+    return events
+
+
+@pytest.mark.parametrize("size", [2, 5, 9])
+@pytest.mark.parametrize(
+    ("dialect", "field"),
+    [
+        *(("openai-chat", field) for field in ("content", "reasoning", "reasoning_content")),
+        *(("anthropic", field) for field in ("text", "thinking")),
+    ],
+)
+def test_a_call_in_batched_text_is_found_whole(dialect, field, size):
+    markup = '<tool_call>{"name":"pay","arguments":{"cents":1000}}</tool_call>'
+    opening, *closing = streamed(dialect, [], finish="stop" if "chat" in dialect else "end_turn")
+    events = [opening, *spoken(dialect, field, list(markup)), *closing]
+    batches = [events[at : at + size] for at in range(0, len(events), size)]
+    run = Run(tools=[{"name": "pay"}], text_calls="recover").feed(wrap(batches))
+    assert run.runnable == [("pay", {"cents": 1000})]

@@ -106,6 +106,17 @@ class AnthropicReader(BlockReader):
             self._reply.say(event.index, delta.text or "", delta.thinking or "")
         return True
 
+    def read_deltas(self, events: list[_BlockDelta]) -> int:
+        """A run of nothing but text is said at once, where its order is not kept."""
+        said = [
+            e.delta for e in events if e.delta.partial_json is None and e.index not in self.calls
+        ]
+        if not self.choice.steady_words or len(said) < len(events):
+            return super().read_deltas(events)
+        text = "".join([delta.text or "" for delta in said])
+        self._reply.say(None, text, "".join([delta.thinking or "" for delta in said]))
+        return len(events)
+
     @staticmethod
     def glance(event: _BlockDelta) -> tuple[None, str | None]:
         return None, event.delta.partial_json

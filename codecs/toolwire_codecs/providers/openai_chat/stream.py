@@ -197,6 +197,25 @@ class ChatReader(Reader):
             _finish(first, part.finish_reason)
         return True
 
+    def read_deltas(self, events: list[_DeltaChunk]) -> int:
+        """A run of nothing but text is said at once, where its order is not kept."""
+        plain_id = self._plain_id
+        if plain_id and self._first_choice.steady_words:
+            said = [
+                part.delta
+                for event in events
+                if event.id == plain_id
+                and not event.x_groq
+                and (not event.usage or event.usage == _NULL)
+                for part in event.choices
+                if not (part.delta.tool_calls or part.finish_reason or part.usage)
+            ]
+            if len(said) == len(events):
+                thought = "".join([each.reasoning_content or each.reasoning or "" for each in said])
+                self._first_reply.say(thought, None, "".join([each.content or "" for each in said]))
+                return len(events)
+        return super().read_deltas(events)
+
     @staticmethod
     def glance(event: _DeltaChunk) -> tuple[str, str | None] | None:
         (part,) = event.choices
