@@ -21,12 +21,14 @@ T = TypeVar("T")
 
 NOTHING = Raw(b"{}")
 
-_BLANKS = tuple(map(Raw, (b"null", b'""', b"[]", b"{}")))
+_NULL = Raw(b"null")
+_BLANKS = (_NULL, Raw(b'""'), Raw(b"[]"), NOTHING)
 _KINDS = {str: "a string", bool: "true or false", list: "an array"}
 _SNAKE = re.compile(r"_([a-z])")
 
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_array = msgspec.json.Decoder(list[Raw]).decode
+_decode_string = msgspec.json.Decoder(str).decode
 
 
 class HistoryError(ValueError):
@@ -49,7 +51,9 @@ def clear_errors() -> Iterator[None]:
 class Fields:
     """The members of one compact JSON object. A `null` counts as absent, and stays in the rest."""
 
-    def __init__(self, raw: Raw, path: str = "", *, camel_case: bool = False) -> None:
+    __slots__ = ("_camel_case", "_children", "_members", "path", "raw")
+
+    def __init__(self, raw: Raw, path: str = "", camel_case: bool = False) -> None:
         self.raw, self.path, self._camel_case = raw, path, camel_case
         if opening(raw) != "{":
             raise HistoryError(f"{path or 'the request'}: expected a JSON object")
@@ -61,7 +65,7 @@ class Fields:
             self._respell_keys()
 
     def __contains__(self, key: str) -> bool:
-        return self.kind(key) not in ("", "n")
+        return self._members.get(key, _NULL) != _NULL
 
     def __iter__(self) -> Iterator[str]:
         return iter([key for key in self._members if key in self])
@@ -72,14 +76,15 @@ class Fields:
 
     def holds(self, key: str) -> bool:
         """Whether a value is there and not empty."""
-        return key in self._members and not is_blank(self._members[key])
+        return self._members.get(key, _NULL) not in _BLANKS
 
     def peek(self, key: str) -> str | None:
         """A value, if it is a string, without taking it."""
-        return msgspec.json.decode(self._members[key], type=str) if self.kind(key) == '"' else None
+        raw = self._members.get(key)
+        return _decode_string(raw) if raw and opening(raw) == '"' else None
 
     def take_raw(self, key: str) -> Raw | None:
-        return self._members.pop(key) if key in self else None
+        return self._members.pop(key) if self._members.get(key, _NULL) != _NULL else None
 
     def take_value(self, key: str) -> Raw | None:
         """Take a value of the user's own, where `null` is one like any other."""
@@ -95,13 +100,18 @@ class Fields:
 
     def text(self, key: str) -> str:
         """Take a string that may be missing."""
-        return self.take(key, str) or ""
+        if self._members.get(key, _NULL) == _NULL:
+            return ""
+        try:
+            return _decode_string(self._members.pop(key))
+        except msgspec.ValidationError:
+            raise self.error(key, f"expected {_KINDS[str]}") from None
 
     def child(self, key: str) -> "Fields":
         """A nested object, empty if it is missing. Its rest stays under its key."""
         if key not in self._children:
             raw = self._members[key] if key in self else NOTHING
-            self._children[key] = Fields(raw, f"{self.path}/{key}", camel_case=self._camel_case)
+            self._children[key] = Fields(raw, f"{self.path}/{key}", self._camel_case)
         return self._children[key]
 
     def objects(self, key: str) -> list["Fields"]:
@@ -109,15 +119,17 @@ class Fields:
         if not self.holds(key):
             return []
         raw = self._members.pop(key)
-        if opening(raw) not in "[{":
+        if (kind := opening(raw)) not in "[{":
             raise self.error(key, "expected an array")
-        items = _decode_array(raw) if opening(raw) == "[" else [raw]
+        items = _decode_array(raw) if kind == "[" else [raw]
         return [
-            Fields(item, f"{self.path}/{key}/{index}", camel_case=self._camel_case)
+            Fields(item, f"{self.path}/{key}/{index}", self._camel_case)
             for index, item in enumerate(items)
         ]
 
     def rest(self) -> Raw:
+        if not self._members:
+            return NOTHING
         left = dict(self._members)
         for key, child in self._children.items():
             if key in left and not is_blank(left[key]):
@@ -164,6 +176,8 @@ def without(raw: Raw, *keys: str) -> Raw:
 
 def attach(shape: Shape, rest: Raw) -> Shape:
     """Put back into `shape` what a reader left over."""
+    if rest is NOTHING:
+        return shape
     for key, raw in members(rest).items():
         if isinstance(shape.get(key), dict) and opening(raw) == "{":
             attach(shape[key], raw)

@@ -234,7 +234,9 @@ def read_content(
     holder: Fields, key: str, origin: str, read_part: PartReader
 ) -> tuple[Text | Media | Native, ...]:
     """Content that is a string or an array of parts."""
-    if holder.peek(key):
+    if not holder.holds(key):
+        return ()
+    if holder.kind(key) == '"':
         return (Text(holder.text(key), origin=origin),)
     return tuple(map(read_part, holder.objects(key)))
 
@@ -280,8 +282,9 @@ def lone_text(parts: Sequence[Part | Content]) -> str | None:
     if not parts:
         return ""
     first = parts[0]
-    simple = len(parts) == 1 and isinstance(first, Text | Data) and len(first.extra) == 2
-    return as_text(first) if simple and isinstance(first, Text | Data) else None
+    if len(parts) == 1 and isinstance(first, (Text, Data)) and len(first.extra) == 2:
+        return as_text(first)
+    return None
 
 
 def calls_in(turn: Turn) -> list[Call]:

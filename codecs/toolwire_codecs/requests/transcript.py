@@ -34,6 +34,8 @@ class Arguments(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     fault: str | None = None
 
     def __post_init__(self) -> None:
+        if self.json is NOTHING and not (self.spelling or self.free_text or self.fault):
+            return
         decoded = _decode(bytes(self.json).decode())
         if isinstance(decoded, Fault):
             raise HistoryError(decoded.message)
@@ -52,7 +54,12 @@ class Arguments(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
         decoded = _decode(text)
         if isinstance(decoded, Fault):
             return cls(Raw(encode(text)), fault=decoded.code)
-        return cls(Raw(decoded.compact), None if decoded.compact == text.encode() else text)
+        # They are filled in afterwards, as the constructor would decode both of them again.
+        arguments = cls(NOTHING)
+        structs.force_setattr(arguments, "json", Raw(decoded.compact))
+        if decoded.compact != text.encode():
+            structs.force_setattr(arguments, "spelling", text)
+        return arguments
 
     @classmethod
     def from_json(cls, raw: Raw | None) -> "Arguments":
@@ -93,7 +100,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     extra: Raw = NOTHING
 
     def __post_init__(self) -> None:
-        if opening(self.extra) != "{":
+        if self.extra is not NOTHING and opening(self.extra) != "{":
             raise HistoryError("`extra` must be a JSON object")
 
 
@@ -164,6 +171,8 @@ class Result(Entry, frozen=True, tag="result"):
 
 Part: TypeAlias = Text | Media | Reasoning | Native | Call | Result
 
+_USUAL_PART = {"assistant": Call, "user": Result}
+
 
 class Turn(Entry, frozen=True):
     """One message. `listed` says that its content was an array and not a string.
@@ -179,8 +188,11 @@ class Turn(Entry, frozen=True):
     model: str | None = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        if self.extra is not NOTHING:
+            super().__post_init__()
         for part in self.parts:
+            if type(part) is _USUAL_PART.get(self.role) or type(part) is Text:
+                continue
             if isinstance(part, Call | Reasoning) and self.role != "assistant":
                 raise HistoryError(f"a {self.role} turn cannot hold a call or reasoning")
             if isinstance(part, Result) and self.role != "user":

@@ -10,7 +10,7 @@ from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers import REQUEST_FORMATS
 from toolwire_codecs.requests.fields import NOTHING, is_blank, members, opening
 from toolwire_codecs.requests.formats import Rules
-from toolwire_codecs.requests.transcript import Entry, Turn
+from toolwire_codecs.requests.transcript import Entry, Part, Turn
 from toolwire_codecs.shapes import merged
 from toolwire_codecs.targets import RequestTarget
 
@@ -24,6 +24,12 @@ class Placed(NamedTuple):
 
     path: str
     turn: Turn
+
+    def with_parts(self, parts: tuple[Part, ...]) -> "Placed":
+        """Most steps leave most turns as they are, and then nothing is copied."""
+        if parts == self.turn.parts:
+            return self
+        return Placed(self.path, structs.replace(self.turn, parts=parts))
 
 
 @dataclass

@@ -19,6 +19,9 @@ def limit_cache_marks(transcript: Transcript, context: Context) -> Transcript:
         return transcript
     # A mark among the settings takes one of the places too.
     places = most - (context.owns(transcript) and mark in Fields(transcript.extra))
+    entries = (*transcript.tools, *transcript.turns, *filter(None, [transcript.system]))
+    if places >= 0 and not _any_fields(entries):
+        return transcript
     marks = _CacheMarks(mark, places)
     turns = marks.thin(transcript.turns)
     system = marks.thin([transcript.system] if transcript.system else [])
@@ -28,6 +31,19 @@ def limit_cache_marks(transcript: Transcript, context: Context) -> Transcript:
     message = f"{context.target} takes {most} cache marks; the first {-marks.places} are left out"
     context.report("cache_marks_dropped", "", message)
     return structs.replace(transcript, system=next(iter(system), None), turns=turns, tools=tools)
+
+
+def _any_fields(entries: Iterable[Entry]) -> bool:
+    """Whether any of them, or anything within one, has fields of its provider's."""
+    pending = list(entries)
+    for entry in pending:
+        if entry.extra is not NOTHING:
+            return True
+        if type(entry) is Turn:
+            pending += entry.parts
+        elif type(entry) is Result:
+            pending += entry.content
+    return False
 
 
 class _CacheMarks:
@@ -56,7 +72,7 @@ class _CacheMarks:
 
 def check_media(turns: Iterable[Turn], context: Context) -> None:
     """Which files can be spared is the caller's to say, so all are sent."""
-    for turn in turns:
+    for turn in turns if context.rules.media_limits else ():
         files = list(_media_in(turn))
         for kind, limit in context.rules.media_limits.items():
             sizes = [len(item.data or "") * 3 // 4 for item in files if item.kind == kind]

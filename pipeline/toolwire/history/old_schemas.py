@@ -14,6 +14,8 @@ from toolwire_codecs.shapes import Shape, as_list, properties_of, types_of
 # Providers take these as they are, even if they are null.
 _LEFT_ALONE = ("nullable", "default", "example", "x-")
 _EMPTY_OBJECTS = ("properties", "patternProperties", "$defs", "definitions", "additionalProperties")
+# Every draft says these in the same way.
+_TIMELESS = frozenset(("type", "description", "title", "enum", "minimum", "maximum", "format"))
 _TUPLE_STEP = re.compile(r"/items/(?=\d+(/|$))")
 
 
@@ -28,6 +30,9 @@ def update_schema(root: Any) -> list[str]:
 
 
 def _update(node: Shape) -> Iterator[str]:
+    if node.keys() <= _TIMELESS and None not in node.values():
+        yield from _update_type(node)
+        return
     named = properties_of(node)
     for holder, keys in ((node, (*_EMPTY_OBJECTS, "items")), (named, tuple(named))):
         for key in (key for key in keys if holder.get(key) == []):
@@ -54,12 +59,16 @@ def _update(node: Shape) -> Iterator[str]:
 def _is_flagged(schema: Any) -> bool:
     if not isinstance(schema, dict):
         return False
-    branches = (each for key in ("allOf", "anyOf", "oneOf") for each in as_list(schema.get(key)))
-    return schema.get("required") is True or any(map(_is_flagged, branches))
+    if schema.get("required") is True:
+        return True
+    combinators = schema.keys() & ("allOf", "anyOf", "oneOf")
+    return any(_is_flagged(each) for key in combinators for each in as_list(schema[key]))
 
 
 def _update_type(node: Shape) -> Iterator[str]:
     written = types_of(node)
+    if isinstance(first := written[0], str) and TYPES_MEANT.get(first) == written:
+        return
     if not all(isinstance(name, str) and name.lower() in TYPES_MEANT for name in written):
         return
     meant = list(dict.fromkeys(each for name in written for each in TYPES_MEANT[name.lower()]))

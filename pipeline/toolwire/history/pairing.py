@@ -16,7 +16,7 @@ from toolwire.history.context import HABITS, Context, Placed
 from toolwire.history.tools import ToolNames
 from toolwire.library.results import oversize_stand_in
 from toolwire_codecs.json.values import encode
-from toolwire_codecs.requests.fields import is_blank, members
+from toolwire_codecs.requests.fields import NOTHING, is_blank, members
 from toolwire_codecs.requests.formats import as_text, joined_text
 from toolwire_codecs.requests.media import decoded_text
 from toolwire_codecs.requests.transcript import (
@@ -35,7 +35,7 @@ from toolwire_codecs.targets import OPTIONAL_IDS, legal_id
 _MISSING_RESULT = "Error: no result was recorded for this call. It may or may not have run."
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Pair:
     path: str
     call: Call
@@ -62,42 +62,52 @@ class Pairing:
     def pair(self, turns: Sequence[Placed]) -> Iterator[Placed]:
         pairs: list[_Pair] = []
         replies: list[Placed] = []
-        for path, turn in turns:
+        for placed in turns:
+            path, turn = placed
             if self._context.owns(turn) and any(map(_is_reference, turn.parts)):
                 self._held_elsewhere = True
             if turn.role != "assistant":
-                replies.append(Placed(path, turn))
+                replies.append(placed)
                 continue
             if replies:
                 yield from self._answer(pairs, replies)
                 pairs, replies = [], []
-            parts = tuple(self._open(part, path, pairs) for part in turn.parts)
-            yield Placed(path, structs.replace(turn, parts=parts))
+            parts = [self._open(p, path, pairs) if isinstance(p, Call) else p for p in turn.parts]
+            yield placed.with_parts(tuple(parts))
         yield from self._answer(pairs, replies)
 
-    def _open(self, part: Part, path: str, pairs: list[_Pair]) -> Part:
-        if not isinstance(part, Call):
-            return part
-        self._envelopes.add(part.envelope)
-        call_id, name = self.ids.assign(part, path), self._names.assign(part.name, path)
-        pairs.append(_Pair(path, part, structs.replace(part, id=call_id, name=name)))
-        return pairs[-1].wire
+    def _open(self, call: Call, path: str, pairs: list[_Pair]) -> Call:
+        self._envelopes.add(call.envelope)
+        call_id, name = self.ids.assign(call, path), self._names.assign(call.name, path)
+        same = call_id == call.id and name == call.name
+        wire = call if same else structs.replace(call, id=call_id, name=name)
+        pairs.append(_Pair(path, call, wire))
+        return wire
 
     def _answer(self, pairs: list[_Pair], replies: list[Placed]) -> Iterator[Placed]:
-        matched = _match(pairs, replies)
+        given = [
+            ((index, position), part)
+            for index, (_, turn) in enumerate(replies)
+            for position, part in enumerate(turn.parts)
+            if isinstance(part, Result)
+        ]
+        if not (pairs or given):
+            yield from replies
+            return
+        matched = _match(pairs, given)
         results = self._results(pairs, matched, replies)
         others = [self._others(reply, index, matched) for index, reply in enumerate(replies)]
         if results and replies and self._stays_whole(replies[0].turn, matched):
-            path, first = replies[0]
-            parts = first.parts if results == _results_in(first) else (*results, *others[0])
-            yield Placed(path, structs.replace(first, parts=parts))
+            first = replies[0]
+            whole = results == _results_in(first.turn)
+            yield first if whole else first.with_parts((*results, *others[0]))
             replies, others = replies[1:], others[1:]
         elif results:
             path = replies[min(matched)[0]].path if matched else pairs[0].path
             yield Placed(path, Turn("user", results))
-        for (path, turn), parts in zip(replies, others, strict=True):
-            if parts or not turn.parts:
-                yield Placed(path, structs.replace(turn, parts=parts))
+        for reply, parts in zip(replies, others, strict=True):
+            if parts or not reply.turn.parts:
+                yield reply.with_parts(parts)
 
     def _results(
         self, pairs: list[_Pair], matched: dict[_Spot, _Pair], replies: list[Placed]
@@ -128,15 +138,18 @@ class Pairing:
                 missing = Result("", (Text(_MISSING_RESULT),), context.rules.error_flag)
                 answers[pair] = self._addressed(missing, pair, pair.path)
         order = pairs if context.rules.pairs_by_order else answers
-        return tuple(answers[pair] for pair in order)
+        return tuple([answers[pair] for pair in order])
 
     def _addressed(self, result: Result, pair: _Pair, path: str) -> Result:
         if result.call_id and result.call_id != pair.call.id:
             message = f"the id {result.call_id!r} is left out, as the result's call has none"
             self._context.report("id_changed", path, message)
         name = pair.wire.name if self._context.rules.pairs_by_order else result.name
-        result = self._echoing(result, pair.call, path)
+        if pair.call.extra is not NOTHING:
+            result = self._echoing(result, pair.call, path)
         extra = self._names.renamed(result.extra, "name")
+        if result.call_id == pair.wire.id and result.name == name and result.extra is extra:
+            return result
         return structs.replace(result, call_id=pair.wire.id, name=name, extra=extra)
 
     def _echoing(self, result: Result, call: Call, path: str) -> Result:
@@ -158,7 +171,8 @@ class Pairing:
         return owns(pair.result) and members(pair.result.extra).get("status") == Raw(b'"running"')
 
     def _others(self, reply: Placed, index: int, matched: dict[_Spot, _Pair]) -> tuple[Part, ...]:
-        context, parts = self._context, list[Part]()
+        context = self._context
+        parts: list[Part] = []
         for position, part in enumerate(reply.turn.parts):
             if not isinstance(part, Result):
                 parts.append(part)
@@ -177,18 +191,12 @@ class Pairing:
     def _stays_whole(self, first: Turn, matched: dict[_Spot, _Pair]) -> bool:
         """Whether the first reply is the target's own, and may hold results beside other parts."""
         context = self._context
-        has_results = any(index == 0 for index, _ in matched)
-        return has_results and context.owns(first) and context.rules.user_after_result
+        may_stay = context.owns(first) and context.rules.user_after_result
+        return may_stay and any(index == 0 for index, _ in matched)
 
 
-def _match(pairs: list[_Pair], replies: list[Placed]) -> dict[_Spot, _Pair]:
+def _match(pairs: list[_Pair], results: _Results) -> dict[_Spot, _Pair]:
     """Match by envelope, then by id, and then by name where either side has no id."""
-    results = [
-        ((index, position), part)
-        for index, (_, turn) in enumerate(replies)
-        for position, part in enumerate(turn.parts)
-        if isinstance(part, Result)
-    ]
     matched: dict[_Spot, _Pair] = {}
     by_envelope = {pair.call.envelope: pair for pair in pairs}
     for spot, result in results:
@@ -196,12 +204,20 @@ def _match(pairs: list[_Pair], replies: list[Placed]) -> dict[_Spot, _Pair]:
             matched[spot], linked.result = linked, result
     unlinked = [(spot, result) for spot, result in results if not result.envelope]
     _match_ids(pairs, unlinked, matched)
-    _match_names(pairs, unlinked, matched)
+    if len(matched) < len(results):
+        _match_names(pairs, unlinked, matched)
     return matched
 
 
 def _match_ids(pairs: list[_Pair], results: _Results, matched: dict[_Spot, _Pair]) -> None:
     """Where calls share an id, the results that name their tool choose first."""
+    by_id = {pair.call.id: pair for pair in pairs if pair.call.id and pair.result is None}
+    answered = {result.call_id for _, result in results}
+    if len(by_id) == len(pairs) and len(answered) == len(results):  # as usual, no id is shared
+        for spot, result in results:
+            if found := by_id.pop(result.call_id, None):
+                matched[spot], found.result = found, result
+        return
     for named in (True, False):
         sharing: defaultdict[tuple[str, str], deque[_Pair]] = defaultdict(deque)
         for pair in pairs:
@@ -288,7 +304,7 @@ class CallIds:
 def _within_limit(result: Result, path: str, context: Context) -> Result:
     """The result, or a JSON stand-in for its text. Only what is sent as text is counted."""
     words = [_words(part, context) for part in result.content]
-    text, limit = "\n".join(each for each in words if each is not None), context.max_result_bytes
+    text, limit = "\n".join([each for each in words if each is not None]), context.max_result_bytes
     if (stand_in := oversize_stand_in(text, limit)) is None:
         return result
     size = len(text.encode())
@@ -307,7 +323,7 @@ def _as_parts(orphan: Result) -> list[Part]:
 
 
 def _words(part: Content, context: Context) -> str | None:
-    if isinstance(part, Text | Data):
+    if isinstance(part, (Text, Data)):
         return as_text(part)
     if context.owns(part):
         return None

@@ -11,7 +11,11 @@ from toolwire_codecs.requests.transcript import Media, Native, Part, Text, Turn
 
 def drop_unpaired(turns: Sequence[Placed], context: Context) -> Iterator[Placed]:
     """A call may wait for its result until the user speaks again: the provider then resumes it."""
-    steps = {_step(part, context) for _, turn in turns for part in turn.parts}
+    natives = [part for _, turn in turns for part in turn.parts if type(part) is Native]
+    steps = {_step(part, context) for part in natives}
+    if not any(steps):
+        yield from turns
+        return
     spoken = (index for index, (_, turn) in enumerate(turns) if _user_speaks(turn))
     last_spoken = max(spoken, default=-1)
     for index, (path, turn) in enumerate(turns):

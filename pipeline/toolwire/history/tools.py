@@ -112,7 +112,7 @@ def _identity(tool: Tool) -> tuple[str, str]:
 
 
 def _text(fields: Raw, key: str) -> str:
-    return Fields(fields).peek(key) or ""
+    return "" if fields is NOTHING else Fields(fields).peek(key) or ""
 
 
 def fit_tools(
@@ -166,12 +166,8 @@ def _fit_schema(tool: Tool, path: str, context: Context, catalog: Mapping[str, A
     if tool.schema == NOTHING:
         optional = own and not context.rules.needs_schema
         return tool if optional else structs.replace(tool, schema=_NO_ARGUMENTS, openapi=False)
-    decoded = decode(bytes(tool.schema).decode(), MAX_SCHEMA_DEPTH)
-    if isinstance(decoded, Fault):
-        deep = decoded.code == "depth_exceeded"
-        cause = "is nested too deeply" if deep else "repeats a key or holds an unreadable number"
-        raise HistoryError(f"{path}: the schema of {tool.name!r:.100} {cause}")
-    schema = decoded.value
+    schema = _read(tool, path)
+    given = encode(schema)
     if tool.openapi:
         if own:
             nodes = list(schema_objects(schema)) if isinstance(schema, dict) else [schema]
@@ -180,23 +176,41 @@ def _fit_schema(tool: Tool, path: str, context: Context, catalog: Mapping[str, A
                 return tool
             context.report("schema_moved", f"{path}/schema", f"{tool.name} {misfit}")
         schema = read_schema({"parameters": schema}, openapi=True)
-    try:
-        expansion = expand_type_refs(schema, catalog)
-    except TypeRefError as error:
-        raise HistoryError(f"{path}: the schema of {tool.name!r:.100}: {error}") from None
-    for warning in expansion.warnings:
-        context.report(warning.code, f"{path}/schema{warning.path}", warning.message)
-    for change in update_schema(expansion.schema):
+    if tool.openapi or MARKER.encode() in given:
+        schema = _expanded(schema, tool.name, path, context, catalog)
+    for change in update_schema(schema):
         context.report("schema_updated", f"{path}/schema", f"{tool.name}: {change}")
-    schema, changes = _weaken(expansion.schema, context.rules, own=own)
+    schema, changes = _weaken(schema, context.rules, own=own)
     for change in dict.fromkeys(changes):
         context.report("schema_weakened", f"{path}/schema", f"{tool.name}: {change}")
-    unchanged = same_value(schema, decoded.value)
+    # The decoded schema may have been changed in place.
+    unchanged = encode(schema) == given or same_value(schema, _read(tool, path))
     if tool.strict and not unchanged and not _fits_strict_mode(schema):
         context.report("strict_dropped", path, f"the changed schema of {tool.name} is not strict")
         tool = structs.replace(tool, strict=False)
     raw = tool.schema if unchanged else Raw(encode(schema))
     return structs.replace(tool, schema=raw, openapi=False)
+
+
+def _read(tool: Tool, path: str) -> Any:
+    decoded = decode(bytes(tool.schema).decode(), MAX_SCHEMA_DEPTH)
+    if isinstance(decoded, Fault):
+        deep = decoded.code == "depth_exceeded"
+        cause = "is nested too deeply" if deep else "repeats a key or holds an unreadable number"
+        raise HistoryError(f"{path}: the schema of {tool.name!r:.100} {cause}")
+    return decoded.value
+
+
+def _expanded(
+    schema: Any, name: str, path: str, context: Context, catalog: Mapping[str, Any] | None
+) -> Any:
+    try:
+        expansion = expand_type_refs(schema, catalog)
+    except TypeRefError as error:
+        raise HistoryError(f"{path}: the schema of {name!r:.100}: {error}") from None
+    for warning in expansion.warnings:
+        context.report(warning.code, f"{path}/schema{warning.path}", warning.message)
+    return expansion.schema
 
 
 def _fit_strict(tool: Tool, strict_tools: int, path: str, context: Context) -> Tool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
+from operator import attrgetter
 
 from msgspec import Raw, structs
 
@@ -38,6 +39,13 @@ _SYSTEM_ROLES = ("system", "developer")
 def fit_turn(placed: Placed, context: Context) -> Iterator[Placed]:
     """The turn, unless nothing of it is left, and then the media that its results cannot hold."""
     path, turn = placed
+    if _is_plain(turn):
+        yield (
+            placed
+            if turn.extra is NOTHING
+            else Placed(path, context.without_foreign_fields(turn, path))
+        )
+        return
     fitter = _Fitter(context, path, turn)
     parts = tuple(fitted for part in turn.parts if (fitted := fitter.part(part)))
     turn = context.without_foreign_fields(turn, path)
@@ -47,6 +55,27 @@ def fit_turn(placed: Placed, context: Context) -> Iterator[Placed]:
         context.report("empty_dropped", path, f"an empty {turn.role} message is left out")
     if fitter.moved:
         yield Placed(path, Turn("user", fitter.captioned(tuple(fitter.moved))))
+
+
+def _is_plain(turn: Turn) -> bool:
+    """Whether it holds only what every target takes: words, whole calls, and results in words."""
+    for part in turn.parts:
+        if part.extra is not NOTHING:
+            return False
+        if isinstance(part, Call):
+            arguments = part.arguments
+            if arguments.fault or arguments.spelling == "" or opening(arguments.json) != "{":
+                return False
+        elif isinstance(part, Result):
+            if part.is_error or not (part.content and all(map(_is_words, part.content))):
+                return False
+        elif not _is_words(part):
+            return False
+    return bool(turn.parts)
+
+
+def _is_words(part: Part | Content) -> bool:
+    return isinstance(part, Text) and part.extra is NOTHING and part.text.strip() != ""
 
 
 class _Fitter:
@@ -221,7 +250,7 @@ def order_turns(turns: Iterable[Placed], context: Context) -> Iterator[Turn]:
     rules = context.rules
     last: Turn | None = None
     opened = False
-    for role, run in groupby(_recast_system(turns, context), lambda each: each.turn.role):
+    for role, run in groupby(_recast_system(turns, context), attrgetter("turn.role")):
         group = list(run)
         if role == "assistant" and not opened and rules.opens_with_user:
             message = f"{context.target} wants a user's message first, so one is added"
@@ -235,7 +264,7 @@ def order_turns(turns: Iterable[Placed], context: Context) -> Iterator[Turn]:
         batch: list[Turn] = []
         for path, turn in group:
             taken = rules.user_after_result or (rules.own_user_after_result and context.owns(turn))
-            if last and holds_results(last) and not taken:
+            if not taken and last and holds_results(last):
                 message = "this model wants an assistant's message after results, so one is added"
                 context.report("turn_added", path, message)
                 yield from _merged(batch, context)
@@ -252,11 +281,12 @@ def holds_results(turn: Turn) -> bool:
 def _recast_system(turns: Iterable[Placed], context: Context) -> Iterator[Placed]:
     """Later system messages stay in place: lifting them would change all that came before."""
     opening = True
-    for path, turn in turns:
+    for placed in turns:
+        path, turn = placed
         opening &= turn.role in _SYSTEM_ROLES
         allowed = context.rules.system_turns
         if turn.role not in _SYSTEM_ROLES or allowed == "any":
-            yield Placed(path, turn)
+            yield placed
         elif allowed == "own" and (opening or context.owns(turn)):
             yield Placed(path, structs.replace(turn, role="system"))
         else:
@@ -272,6 +302,8 @@ def _assistant_turns(run: list[Placed], context: Context) -> list[Turn]:
             message = "reasoning with no item after it would be refused"
             context.report("reasoning_dropped", run[len(turns) - 1].path, message)
             turns.pop()
+    if len(turns) == 1 and not _has_late_text(turns[0].parts):
+        return turns
     calling = [index for index, turn in enumerate(turns) if calls_in(turn)]
     if not calling:
         return _merged(turns, context)
@@ -282,6 +314,15 @@ def _assistant_turns(run: list[Placed], context: Context) -> list[Turn]:
         return _merged(turns, context)
     joined = _joined(turns)
     return [structs.replace(joined, parts=_calls_last(joined.parts, run[0].path, context))]
+
+
+def _has_late_text(parts: tuple[Part, ...]) -> bool:
+    called = False
+    for part in parts:
+        if called and isinstance(part, Text):
+            return True
+        called = called or isinstance(part, Call)
+    return False
 
 
 def _calls_last(parts: tuple[Part, ...], path: str, context: Context) -> tuple[Part, ...]:

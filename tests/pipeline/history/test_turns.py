@@ -217,3 +217,10 @@ def test_a_diagnostic_names_its_turn_and_never_quotes_arguments():
     (diagnostic,) = project(read_transcript(json.dumps(history)), "anthropic", "m").diagnostics
     assert (diagnostic.code, diagnostic.path) == ("broken_arguments", "/turns/1")
     assert "1234" not in diagnostic.message
+
+
+def test_of_two_results_with_one_id_that_which_names_the_tool_is_the_calls():
+    made = calling("a")
+    named = answer("a", "two") | {"name": made["tool_calls"][0]["function"]["name"]}
+    body, codes = run(chat(user(), made, answer("a", "one"), named), "anthropic")
+    assert answers("anthropic", body) == ['"two"'] and "orphan_result" in codes

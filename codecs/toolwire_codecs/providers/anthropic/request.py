@@ -212,20 +212,23 @@ def _content(turn: Turn) -> str | list[Shape]:
 def _block(part: Part | Content) -> Shape:
     block: Shape = {}
     match part:
+        case Text():
+            block = {"type": "text", "text": part.text}
         case Call():
             return formats.call_shape(part, NAME) | {"id": part.id}
-        case Text() | Data():
+        case Result():
+            block = {"type": "tool_result", "tool_use_id": part.call_id}
+            text = None if part.listed and part.origin == NAME else formats.lone_text(part.content)
+            if part.content:
+                block["content"] = text or list(map(_block, part.content))
+            if part.is_error and Fields(part.extra).peek("status") != "failed":
+                block["is_error"] = True
+        case Data():
             block = {"type": "text", "text": formats.as_text(part)}
         case Reasoning(text=None):
             block = {"type": "redacted_thinking", "data": part.signature}
         case Reasoning():
             block = {"type": "thinking", "thinking": part.text, "signature": part.signature}
-        case Result():
-            text = None if part.listed and part.origin == NAME else formats.lone_text(part.content)
-            block = {"type": "tool_result", "tool_use_id": part.call_id}
-            content = text or list(map(_block, part.content))
-            flagged = part.is_error and Fields(part.extra).peek("status") != "failed"
-            block |= present(content=content, is_error=flagged or None)
         case Media():
             title = part.name if part.kind == "document" else None
             block = present(type=part.kind, source=_source(part), title=title)
@@ -254,6 +257,8 @@ def _tool(tool: Tool | Native) -> Shape:
 
 def _drop_odd_keys(node: Shape, is_root: bool, own: bool) -> Iterator[str]:
     """Claude refuses some property names. Renaming them would change the arguments."""
+    if "properties" not in node:
+        return
     odd = {
         key: value for key, value in properties_of(node).items() if not _PLAIN_KEY.fullmatch(key)
     }
