@@ -67,7 +67,7 @@ services:
       replicas: 2
       resources:
         limits:
-          memory: 640m
+          memory: 768m
     restart: unless-stopped
     stop_grace_period: 45s
     init: true

@@ -72,4 +72,4 @@ def size_in_bytes(quantity: str) -> int:
 def memory_needed(settings: Mapping[str, str]) -> int:
     """The rule for the limit in docs/operations.md. One worker may be left with every partition."""
     fetches = int(settings["TOOLWIRE_PARTITIONS"]) * (4 << 20)
-    return (384 << 20) + int(settings["TOOLWIRE_MAX_WORKER_BYTES"]) + fetches
+    return (512 << 20) + int(settings["TOOLWIRE_MAX_WORKER_BYTES"]) + fetches

@@ -85,7 +85,7 @@ spec:
               cpu: "1"
               memory: 256Mi
             limits:
-              memory: 640Mi
+              memory: 768Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -28,6 +28,7 @@ from toolwire.stream import (
     late_letters,
 )
 from toolwire_codecs.records import MAX_STREAM_NAME_BYTES, Record, UnreadableError, is_stream_name
+from toolwire_codecs.shapes import digest
 
 NO_TIME = -1
 
@@ -38,6 +39,7 @@ Input: TypeAlias = tuple[Record, int, int, Any, int | None]
 Watch: TypeAlias = Callable[[Stream], Callable[[], Iterable[Output] | None] | None]
 
 _NEVER = 1 << 62
+_LONGEST_KEPT_NAME = 64
 # One sender's `ts` in the wrong unit must not time out the others' streams. A later one than this
 # is ignored, and a longer step starts every stream's time anew.
 _LATEST_TS = 10**13
@@ -371,10 +373,10 @@ class _EndedStreams:
         self._count = settings.max_remembered_streams
 
     def restore(self, ended: Iterable[tuple[str, int]]) -> None:
-        self._ended_at.update(ended)
+        self._ended_at.update((_short(name), clock) for name, clock in ended)
 
     def add(self, name: str, clock: int) -> None:
-        ended_at = self._ended_at
+        ended_at, name = self._ended_at, _short(name)
         ended_at[name] = clock
         ended_at.move_to_end(name)
         while len(ended_at) > self._count or (
@@ -383,8 +385,13 @@ class _EndedStreams:
             ended_at.popitem(last=False)
 
     def has(self, name: str, clock: int) -> bool:
-        ended_at = self._ended_at.get(name)
+        ended_at = self._ended_at.get(_short(name))
         return ended_at is not None and clock - max(ended_at, self.first_time) < self._milliseconds
+
+
+def _short(name: str) -> str:
+    """What is remembered of a name takes the same room, however long that is."""
+    return name if len(name) <= _LONGEST_KEPT_NAME else digest(name).hex()
 
 
 def _milliseconds(seconds: float) -> int:

@@ -518,6 +518,8 @@ class Stream:
             response.terminate()
             return True
         response.spend(_STEPS_PER_EVENT)
+        if len(event) > MAX_VALUES:  # its arguments are scanned as they are fed
+            response.spend(event.count(b"[") + event.count(b"{"))
         if response.terminated:
             response.spend(_STEPS_PER_EVENT)
             response.mixed |= bool(Probe(event).pieces)

@@ -223,3 +223,15 @@ def test_many_calls_in_few_bytes_are_noticed_at_once():
         run.feed([{"stream": f"s{number}", "data": heads}])
         assert run.engine.buffered_bytes <= 4_000_000 * 1.2
     assert run.ends
+
+
+def test_a_long_name_is_remembered_in_little_room():
+    names = [f"{number:01000}" for number in range(500)]
+    run = Run()
+
+    def end_all():
+        for name in names:
+            run.feed([{"stream": name, "end": True}]).engine.take()
+
+    assert held_after(end_all) < 300 * len(names)
+    assert run.feed(wrap(calls_to("f"), names[7])).letters[0].code == "late" and not run.calls

@@ -4,7 +4,6 @@ import itertools
 import json
 import logging
 
-import anyio
 import pytest
 from msgspec import structs
 
@@ -22,7 +21,6 @@ from toolwire_workers.worker.limits import (
     share_memory,
 )
 from toolwire_workers.worker.outbox import PassedHeaders
-from toolwire_workers.worker.turns import SLOW_TURN_SECONDS, UNSENT_BYTES, Turns
 
 STREAMS = 30
 
@@ -150,39 +148,22 @@ def test_passed_headers_are_bounded_and_usual_ones_always_pass():
     assert passed.size == 0
 
 
-async def test_no_turn_begins_while_much_is_unsent():
-    turns = Turns()
-    with turns.sending(UNSENT_BYTES), anyio.move_on_after(0.05):
-        async with turns.take(0):
-            pytest.fail("a turn began")
-    with anyio.fail_after(30):
-        async with turns.take(0):
-            pass
-
-
-async def test_a_partition_waits_for_one_slow_turn_however_many_there_are():
-    turns, order = Turns(), []
-
-    async def take(number, seconds=0.0):
-        async with turns.take(number):
-            order.append(number)
-            await anyio.sleep(seconds)
-
-    for number in range(3):
-        await take(number, 1.1 * SLOW_TURN_SECONDS)
-    async with anyio.create_task_group() as tasks:
-        for number in range(4):
-            tasks.start_soon(take, number)
-    assert order[3:] == [0, 3, 1, 2]
-
-
 @pytest.mark.parametrize("partitions", [1, 6, 7, 64, 1000])
 def test_all_partitions_together_fit_the_worker(partitions):
     settings = Settings(max_buffered_bytes=64 << 20)
-    shared = share_memory(settings, OPTIONS, partitions)
+    options = structs.replace(OPTIONS, max_worker_bytes=576 << 20)
+    shared = share_memory(settings, options, partitions)
     each = shared.max_buffered_bytes + shared.max_remembered_streams * REMEMBERED_BYTES
-    assert partitions * each <= OPTIONS.max_worker_bytes
+    assert partitions * each <= options.max_worker_bytes
     assert (shared == settings) == (partitions <= 6)
+
+
+@pytest.mark.parametrize("partitions", [6, 256])
+def test_many_partitions_do_not_starve_a_worker_that_was_given_no_total(partitions):
+    usual = share_memory(Settings(), OPTIONS, partitions)
+    assert (usual.max_buffered_bytes >> 20, usual.max_remembered_streams) == (55, 100_000)
+    chosen = Settings(max_buffered_bytes=500 << 20, max_remembered_streams=900_000)
+    assert share_memory(chosen, OPTIONS, partitions) == chosen
 
 
 def test_a_topic_that_refuses_a_size_gets_ever_less():

@@ -2,14 +2,13 @@
 
 import asyncio
 import threading
-import time
 
 import pytest
 
 from devtools.traffic import payment
 from tests.support.simulation import Owner, World
-from toolwire_workers.worker import partition, runner
-from toolwire_workers.worker.runner import TurnScheduler
+from toolwire_workers.worker import partition, turns
+from toolwire_workers.worker.turns import UNSENT_BYTES, Turns
 
 
 def endings_in_a_row(seed):
@@ -54,34 +53,35 @@ def test_a_commit_in_the_middle_of_a_fetch_loses_and_repeats_nothing(monkeypatch
     assert (world.output(), world.dead_offsets()) == world.undisturbed()
 
 
-async def runs_on_the_loop(scheduler, backlog):
-    threads = []
-    await scheduler.run(lambda: threads.append(threading.current_thread()), backlog)
-    return threads == [threading.current_thread()]
-
-
-async def test_only_a_backlog_of_short_turns_runs_on_the_loop(monkeypatch):
-    monkeypatch.setattr(runner, "AFTER_LONG_SECONDS", 600)
-    assert await runs_on_the_loop(TurnScheduler(), backlog=True)
-    assert not await runs_on_the_loop(TurnScheduler(), backlog=False)
-    recovered, surprised = TurnScheduler(), TurnScheduler()
-    recovered.stay_in_thread(600)
-    await surprised.run(lambda: time.sleep(2 * runner.LONG_TURN_SECONDS), backlog=True)
-    assert not await runs_on_the_loop(recovered, backlog=True)
-    assert not await runs_on_the_loop(surprised, backlog=True)
-
-
-async def test_the_loop_goes_on_during_a_turn_and_no_other_turn_does():
-    scheduler, released, order = TurnScheduler(), threading.Event(), []
-    slow = asyncio.create_task(
-        scheduler.run(lambda: order.append(released.wait(30)), backlog=False)
-    )
-    dropped = asyncio.create_task(scheduler.run(lambda: None, backlog=False))
+async def test_the_loop_and_other_partitions_go_on_during_a_turn():
+    scheduler, released, order = Turns(), threading.Event(), []
+    slow = asyncio.create_task(scheduler.run(0, lambda: order.append(released.wait(30))))
     await asyncio.sleep(0.01)
-    dropped.cancel()
-    await asyncio.sleep(0.01)
-    later = asyncio.create_task(scheduler.run(lambda: order.append("later"), backlog=True))
-    await asyncio.sleep(0.01)
+    await scheduler.run(1, lambda: order.append("other"))
     released.set()
-    await asyncio.gather(slow, later)
-    assert order == [True, "later"]
+    await slow
+    assert order == ["other", True]
+
+
+async def test_slow_partitions_leave_a_thread_for_the_others(monkeypatch):
+    scheduler, released, order = Turns(), threading.Event(), []
+    monkeypatch.setattr(turns, "SLOW_TURN_SECONDS", 0)
+    for number in range(3):
+        await scheduler.run(number, lambda: None)
+    slow = [scheduler.run(number, lambda: order.append(released.wait(30))) for number in range(3)]
+    waiting = asyncio.gather(*slow)
+    await asyncio.sleep(0.01)
+    await scheduler.run(3, lambda: order.append("quiet"))
+    released.set()
+    await waiting
+    assert order == ["quiet", True, True, True]
+
+
+async def test_no_turn_begins_while_much_is_unsent():
+    scheduler, begun = Turns(), []
+    with scheduler.sending(UNSENT_BYTES):
+        waiting = asyncio.create_task(scheduler.run(0, lambda: begun.append(True)))
+        await asyncio.sleep(0.05)
+        assert not begun
+    await waiting
+    assert begun

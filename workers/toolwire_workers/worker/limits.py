@@ -7,8 +7,8 @@ from toolwire_workers.errors import RecordRefusedError
 from toolwire_workers.kafka.records import MIN_MESSAGE_BYTES
 from toolwire_workers.worker.options import WorkerOptions
 
-# What an ended stream with a name of usual length takes to remember.
-REMEMBERED_BYTES = 256
+REMEMBERED_BYTES = 256  # for an ended stream
+USUAL_WORKER_BYTES, LEAST_USUAL_SHARE = 480 << 20, 80 << 20
 
 
 class Limits(Struct, frozen=True):
@@ -34,10 +34,18 @@ def share_memory(settings: Settings, options: WorkerOptions, partitions: int) ->
     """Lower a partition's limits so that all of the topic's fit one worker.
 
     The share does not depend on which partitions a worker has, so a rebalance changes no verdict.
+    Without `max_worker_bytes`, a limit that was chosen stands, and no share is too small to use.
     """
-    share = options.max_worker_bytes // partitions
+    is_default = options.max_worker_bytes is None
+    share = (options.max_worker_bytes or USUAL_WORKER_BYTES) // partitions
+    if is_default:
+        share = max(share, LEAST_USUAL_SHARE)
     remembered = min(settings.max_remembered_streams, share // 3 // REMEMBERED_BYTES)
     buffered = min(settings.max_buffered_bytes, share - remembered * REMEMBERED_BYTES)
+    if is_default and settings.max_remembered_streams != Settings().max_remembered_streams:
+        remembered = settings.max_remembered_streams
+    if is_default and settings.max_buffered_bytes != Settings().max_buffered_bytes:
+        buffered = settings.max_buffered_bytes
     return structs.replace(settings, max_remembered_streams=remembered, max_buffered_bytes=buffered)
 
 

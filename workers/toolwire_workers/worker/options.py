@@ -35,12 +35,11 @@ class WorkerOptions(ServiceOptions, frozen=True, kw_only=True):
         int, Meta(ge=0, description="pairs of tool and model that metrics name")
     ] = MAX_TOOL_LABELS
     max_worker_bytes: Annotated[
-        int,
+        Annotated[int, Meta(ge=1 << 20)] | None,
         Meta(
-            ge=1 << 20,
             description="memory for open and ended streams, split among the input's partitions",
         ),
-    ] = 576 * 1024 * 1024
+    ] = None
     drain_seconds: Annotated[
         float, Meta(gt=0, description="deadline for the last commits after SIGTERM")
     ] = 20.0

@@ -1,13 +1,10 @@
 """Keeping one assigned partition running: claim it, recover, work, and start over on failure."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 
 import anyio
-from anyio.lowlevel import checkpoint
 
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.errors import BrokerError, RecordRefusedError
@@ -27,9 +24,6 @@ BYTES_PER_TIMEOUT = 32 << 20
 LONGEST_TIMEOUT = 600.0
 # How old a gauge may grow while its partition is too busy to say.
 STALE_SECONDS = 1.0
-LONG_TURN_SECONDS = 0.04
-# How long turns stay in the thread after a recovery, and after a long turn.
-AT_FIRST_SECONDS, AFTER_LONG_SECONDS = 1.0, 5.0
 
 logger = logging.getLogger(__name__)
 
@@ -45,44 +39,6 @@ def _is_idle(partition: Partition) -> bool:
     return not has_work and partition.position >= partition.end
 
 
-class TurnScheduler:
-    """Runs a worker's engines so that judging does not hold up the event loop.
-
-    One record can end thousands of streams, and one stream can take seconds. On the loop, that
-    would cost the worker its place in the group, and then the partition's next owner too. So turns
-    run in a thread. There is only one, because engines share their compiled schemas.
-
-    Changing threads costs CPU, so a backlog whose turns have been short is fed on the loop. A long
-    turn can surprise it once, but never the next owner, which begins in the thread.
-    """
-
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "engine")
-        self._last: Future[None] | None = None
-        self._in_thread_until = 0.0
-        self.turns = Turns()
-
-    def stay_in_thread(self, seconds: float = AT_FIRST_SECONDS) -> None:
-        self._in_thread_until = max(self._in_thread_until, time.monotonic() + seconds)
-
-    async def run(self, turn: Callable[[], None], backlog: bool) -> None:
-        """Turns run one at a time, in the order in which they come."""
-        thread_is_free = self._last is None or self._last.done()
-        if backlog and thread_is_free and time.monotonic() > self._in_thread_until:
-            self._timed(turn)
-            await checkpoint()
-        else:
-            self._last = self._thread.submit(self._timed, turn)
-            # Cancelling it would make it done while an earlier turn still runs.
-            await asyncio.shield(asyncio.wrap_future(self._last))
-
-    def _timed(self, turn: Callable[[], None]) -> None:
-        began = time.monotonic()
-        turn()
-        if time.monotonic() - began > LONG_TURN_SECONDS:
-            self.stay_in_thread(AFTER_LONG_SECONDS)
-
-
 class Runner:
     def __init__(
         self,
@@ -91,7 +47,7 @@ class Runner:
         options: WorkerOptions,
         setup: Setup,
         metrics: Metrics,
-        scheduler: TurnScheduler,
+        turns: Turns,
         group_is_settled: Callable[[], bool],
     ) -> None:
         self._number = number
@@ -99,7 +55,7 @@ class Runner:
         self._options = options
         self._setup = setup
         self._metrics = metrics
-        self._scheduler = scheduler
+        self._turns = turns
         self._group_is_settled = group_is_settled
         self._outage = Outage(options.outage_seconds, metrics, {"partition": number})
         self._refusals = Refusals(options)
@@ -171,11 +127,10 @@ class Runner:
                 self._setup,
                 wall_clock,
                 self._compute,
-                self._scheduler.turns,
+                self._turns,
             )
             await partition.recover()
             self._report_recovery(partition, time.monotonic() - started)
-            self._scheduler.stay_in_thread()
             self.stepped_at, self.working = time.monotonic(), True
             try:
                 while not self._stopping:
@@ -192,12 +147,9 @@ class Runner:
     async def _compute(self, job: Callable[[], None]) -> None:
         if time.monotonic() - self._measured_at >= STALE_SECONDS:
             self.buffered_bytes()
-        partition = self._partition
-        backlog = partition is not None and partition.position < partition.end
-        async with self._scheduler.turns.take(self._number):
-            self.computing = True
-            await self._scheduler.run(job, backlog)
-            self.computing = False
+        self.computing = True
+        await self._turns.run(self._number, job)
+        self.computing = False
 
     async def _back_off(self, error: BrokerError) -> None:
         unsent = self._partition.outbox.size if self._partition else 0

@@ -22,8 +22,9 @@ from toolwire_workers.worker.limits import share_memory
 from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
 from toolwire_workers.worker.outbox import RecordBuilder, is_own_header
-from toolwire_workers.worker.runner import Runner, TurnScheduler
+from toolwire_workers.worker.runner import Runner
 from toolwire_workers.worker.topics import check_names, prepare_topics, read_limits
+from toolwire_workers.worker.turns import Turns
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Worker:
         )
         self._group_outage = Outage(options.outage_seconds, metrics, {"group": options.group})
         self._cluster_outage = Outage(options.outage_seconds, metrics, {})
-        self._scheduler = TurnScheduler()
+        self._turns = Turns()
         self._runners: dict[int, Runner] = {}
         self._running = 0
         self._joined = self._draining = False
@@ -113,7 +114,7 @@ class Worker:
         self._tasks.start_soon(guarded)
 
     async def _tick(self) -> None:
-        """While streams keep ending, those who wait for the engine thread are not stuck."""
+        """While streams keep ending, those who wait for an engine thread are not stuck."""
         pending = 0
         while True:
             self._ticked_at = time.monotonic()
@@ -195,7 +196,7 @@ class Worker:
             self._options,
             self._setup,
             self._metrics,
-            self._scheduler,
+            self._turns,
             lambda: self._membership.settled,
         )
 

@@ -1,26 +1,32 @@
-"""Which of a worker's partitions may judge next, and when."""
+"""Which of a worker's partitions may judge next, and where.
 
+One record can take seconds. On the event loop, that would cost the worker its place in the group,
+and then the partition's next owner too. So turns run in threads, and there are two, so that the
+other partitions go on beside a slow one. Each may hold a costly record, so there are no more.
+"""
+
+import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 
 import anyio
 
 # More than one partition's transaction, so that a single slow one holds up nobody.
 UNSENT_BYTES = 32 << 20
-# A partition counts as slow for a while after a turn that took this long.
+# A partition counts as slow for a while after a turn that took this much CPU.
 SLOW_TURN_SECONDS, SLOW_FOR_SECONDS = 0.2, 30.0
+_THREADS = 2
 
 
 class Turns:
-    """First come, first served, but only one slow partition stands in the queue at a time.
-
-    So however many have costly records, the others wait for one such turn.
-    """
+    """First come, first served, but the slow partitions take only one thread between them."""
 
     def __init__(self) -> None:
         self._unsent = 0
-        self._queue = anyio.Lock(fast_acquire=True)
+        self._threads = ThreadPoolExecutor(_THREADS, "engine")
+        self._queue = anyio.Semaphore(_THREADS, fast_acquire=True)
         self._slow_queue = anyio.Lock(fast_acquire=True)
         self._slow_until: dict[int, float] = {}
 
@@ -33,13 +39,18 @@ class Turns:
         finally:
             self._unsent -= size
 
-    @asynccontextmanager
-    async def take(self, partition: int) -> AsyncIterator[None]:
+    async def run(self, partition: int, turn: Callable[[], None]) -> None:
         is_slow = time.monotonic() < self._slow_until.get(partition, 0)
         async with self._slow_queue if is_slow else nullcontext(), self._queue:
             while self._unsent >= UNSENT_BYTES:  # noqa: ASYNC110
                 await anyio.sleep(0.005)
-            began = time.monotonic()
-            yield
-            if (ended := time.monotonic()) - began >= SLOW_TURN_SECONDS:
-                self._slow_until[partition] = ended + SLOW_FOR_SECONDS
+            seconds = await asyncio.wrap_future(self._threads.submit(_cpu_seconds, turn))
+            if seconds >= SLOW_TURN_SECONDS:
+                self._slow_until[partition] = time.monotonic() + SLOW_FOR_SECONDS
+
+
+def _cpu_seconds(turn: Callable[[], None]) -> float:
+    """By the wall clock, a turn beside a slow one would seem slow too."""
+    began = time.thread_time()
+    turn()
+    return time.thread_time() - began
