@@ -10,27 +10,28 @@ from pathlib import Path
 from aiokafka import AIOKafkaProducer
 from mcp import Client, StdioServerParameters
 
-from benchmarks.results import Measure
-from devtools.broker import running_broker
+from benchmarks.results import Measure, Run
 from devtools.cluster import Topics, committed_reader, create_topic, read_committed
 from devtools.envelopes import response, write_envelopes
 from devtools.ledger_server import read_ledger, stdio_entry
 from devtools.postgres import LocalPostgres
 from devtools.workers import ExecutorProcess
 
-CALLS, LONE_CALLS, CONCURRENCY, ROUNDS = 3000, 100, 32, 3
+CALLS, LONE_CALLS, CONCURRENCY, ROUNDS = 1000, 30, 32, 3
 ARGUMENTS = {"to": "acct-7", "cents": 1250}
 
 
-def measure(folder: Path) -> list[Measure]:
+def measure(run: Run) -> list[Measure]:
     """The contestants take turns, and each figure is the median of its rounds."""
     found: dict[str, list[tuple[float, float]]] = {"bare": [], "SQLite": [], "PostgreSQL": []}
-    with running_broker() as address, LocalPostgres() as postgres:
-        for turn in range(ROUNDS):
-            found["bare"].append(asyncio.run(_bare(folder / f"bare{turn}")))
+    address, folder, calls = run.broker(), run.folder, run.size(CALLS)
+    with LocalPostgres() as postgres:
+        for turn in range(run.rounds(ROUNDS)):
+            found["bare"].append(asyncio.run(_bare(folder / f"bare{turn}", calls)))
             stores = {"SQLite": str(folder / f"{turn}.db"), "PostgreSQL": postgres.new_database()}
             for name, store in stores.items():
-                found[name].append(asyncio.run(_executor(address, store, folder / f"{name}{turn}")))
+                ledger = folder / f"{name}{turn}"
+                found[name].append(asyncio.run(_executor(address, store, ledger, calls)))
     medians = {
         name: [*map(statistics.median, zip(*runs, strict=True))] for name, runs in found.items()
     }
@@ -49,7 +50,7 @@ def measure(folder: Path) -> list[Measure]:
     ]
 
 
-async def _bare(ledger: Path) -> tuple[float, float]:
+async def _bare(ledger: Path, calls: int) -> tuple[float, float]:
     """Calls a second, and the median milliseconds of a lone call."""
     server = StdioServerParameters(**stdio_entry(ledger))
     async with Client(server, validate_tool_results=False) as client:
@@ -64,19 +65,19 @@ async def _bare(ledger: Path) -> tuple[float, float]:
                 await timed()
 
         lone = [await timed() for _ in range(LONE_CALLS)]
-        calls, began = iter(range(CALLS)), time.perf_counter()
-        await asyncio.gather(*(work(calls) for _ in range(CONCURRENCY)))
-        return CALLS / (time.perf_counter() - began), statistics.median(lone) * 1000
+        left, began = iter(range(calls)), time.perf_counter()
+        await asyncio.gather(*(work(left) for _ in range(CONCURRENCY)))
+        return calls / (time.perf_counter() - began), statistics.median(lone) * 1000
 
 
-async def _executor(address: str, store: str, ledger: Path) -> tuple[float, float]:
+async def _executor(address: str, store: str, ledger: Path, calls: int) -> tuple[float, float]:
     """A lone call counts from before its envelope is written until its result has been read."""
     topics, servers = Topics.unique("bench"), ledger.with_suffix(".json")
     servers.write_text(json.dumps({"mcpServers": {"ledger": stdio_entry(ledger)}}))
     for name in (topics.output, topics.results):
         await create_topic(address, name)
     flags = ("--servers", servers, "--store", store, "--concurrency", CONCURRENCY)
-    backlog = [each for _ in range(CALLS) for each in response(("pay", ARGUMENTS))]
+    backlog = [each for _ in range(calls) for each in response(("pay", ARGUMENTS))]
     with ExecutorProcess(address, topics, *flags) as executor:
         executor.wait_ready()
         async with (
@@ -92,9 +93,9 @@ async def _executor(address: str, store: str, ledger: Path) -> tuple[float, floa
                 lone.append(time.perf_counter() - began)
             started = time.time()
             await write_envelopes(producer, topics.output, backlog)
-        records = await read_committed(address, topics.results, 2 * (LONE_CALLS + CALLS), 600)
+        records = await read_committed(address, topics.results, 2 * (LONE_CALLS + calls), 600)
     succeeded = sum(dict(record.headers).get("outcome") == b"ok" for record in records)
-    if not succeeded == len(read_ledger(ledger)) == LONE_CALLS + CALLS:
-        raise RuntimeError(f"{succeeded} calls were ok, of {LONE_CALLS + CALLS}")
+    if not succeeded == len(read_ledger(ledger)) == LONE_CALLS + calls:
+        raise RuntimeError(f"{succeeded} calls were ok, of {LONE_CALLS + calls}")
     seconds = max(record.timestamp for record in records) / 1000 - started
-    return CALLS / seconds, statistics.median(lone) * 1000
+    return calls / seconds, statistics.median(lone) * 1000

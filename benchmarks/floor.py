@@ -1,4 +1,7 @@
-"""The least that any assembler must do: decode each record once, append, join and decode."""
+"""The least that any assembler must do: decode each event once, append, join and decode.
+
+Like toolwire, it is not told a stream's dialect. Unlike toolwire, it skips text and tools.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,6 +14,7 @@ from msgspec import Struct
 from benchmarks.workloads import Calls
 
 T = TypeVar("T")
+_BUFFER = 1 << 16
 
 
 class Record(Struct, Generic[T], gc=False):
@@ -26,34 +30,15 @@ class Function(Struct, gc=False):
 class Entry(Struct, gc=False):
     index: int
     function: Function
-    id: str | None = None
 
 
 class Delta(Struct, gc=False):
-    tool_calls: list[Entry] | None = None
-    content: str | None = None
+    tool_calls: list[Entry] | None = None  # Chat
+    partial_json: str | None = None  # Anthropic
 
 
 class Choice(Struct, gc=False):
     delta: Delta
-
-
-class Chunk(Struct, gc=False):
-    choices: list[Choice]
-
-
-class BlockDelta(Struct, gc=False):
-    partial_json: str = ""
-
-
-class BlockEvent(Struct, gc=False):
-    type: str
-    delta: BlockDelta | None = None
-
-
-class ResponseEvent(Struct, gc=False):
-    type: str
-    delta: str = ""
 
 
 class FunctionCall(Struct, gc=False):
@@ -72,63 +57,57 @@ class Candidate(Struct, gc=False):
     content: Content
 
 
-class Generation(Struct, gc=False):
-    candidates: list[Candidate]
+class AnyEvent(Struct, gc=False):
+    choices: list[Choice] | None = None  # Chat
+    type: str | None = None  # Anthropic and Responses
+    delta: Delta | str | None = None
+    candidates: list[Candidate] | None = None  # Gemini
 
 
 def decoded(log: Path, event: Any) -> Iterator[Any]:
-    lines = log.open("rb", buffering=1 << 16)  # closed when the loop lets go of it
+    lines = log.open("rb", buffering=_BUFFER)  # closed when the loop lets go of it
     return map(msgspec.json.Decoder(Record[event]).decode, lines)
 
 
-def chat(log: Path) -> Calls:
+def wrapped(log: Path) -> Calls:
     calls: Calls = {}
-    pieces = defaultdict(list)
-    for record in decoded(log, Chunk | str):
-        if type(record.data) is str:
-            if record.stream in pieces:
-                calls[record.stream] = msgspec.json.decode("".join(pieces.pop(record.stream)))
-            continue
-        for choice in record.data.choices:
-            for entry in choice.delta.tool_calls or ():
-                pieces[record.stream].append(entry.function.arguments)
+    fragments = defaultdict(list)
+    for record in decoded(log, AnyEvent | str):
+        data = record.data
+        if type(data) is not str:
+            if data.choices:
+                for entry in data.choices[0].delta.tool_calls or ():
+                    fragments[record.stream].append(entry.function.arguments)
+                continue
+            kind = data.type
+            if kind == "content_block_delta":
+                if fragment := data.delta.partial_json:
+                    fragments[record.stream].append(fragment)
+                continue
+            if kind == "response.function_call_arguments.delta":
+                fragments[record.stream].append(data.delta)
+                continue
+            if kind is None:
+                for part in data.candidates[0].content.parts:
+                    if part.function_call:
+                        calls[record.stream] = part.function_call.args
+                continue
+            if kind != "message_stop" and kind != "response.completed":
+                continue
+        calls[record.stream] = msgspec.json.decode("".join(fragments.pop(record.stream)))
     return calls
 
 
-def anthropic(log: Path) -> Calls:
-    calls: Calls = {}
-    pieces = defaultdict(list)
-    for record in decoded(log, BlockEvent):
-        if record.data.delta:
-            pieces[record.stream].append(record.data.delta.partial_json)
-        elif record.data.type == "message_stop":
-            calls[record.stream] = msgspec.json.decode("".join(pieces.pop(record.stream)))
+def bare_sse(log: Path) -> list[Any]:
+    """Each response's arguments, in order. It does not read the ids that name them."""
+    calls, fragments = [], []
+    decode = msgspec.json.Decoder(AnyEvent).decode
+    with log.open("rb", buffering=_BUFFER) as lines:
+        for line in lines:
+            if line.startswith(b"data: {"):
+                for entry in decode(line[6:]).choices[0].delta.tool_calls or ():
+                    fragments.append(entry.function.arguments)
+            elif line != b"\n":
+                calls.append(msgspec.json.decode("".join(fragments)))
+                fragments = []
     return calls
-
-
-def responses(log: Path) -> Calls:
-    calls: Calls = {}
-    pieces = defaultdict(list)
-    for record in decoded(log, ResponseEvent):
-        if record.data.delta:
-            pieces[record.stream].append(record.data.delta)
-        elif record.data.type == "response.completed":
-            calls[record.stream] = msgspec.json.decode("".join(pieces.pop(record.stream)))
-    return calls
-
-
-def gemini(log: Path) -> Calls:
-    calls: Calls = {}
-    for record in decoded(log, Generation):
-        for part in record.data.candidates[0].content.parts:
-            if part.function_call:
-                calls[record.stream] = part.function_call.args
-    return calls
-
-
-FLOORS = {
-    "openai-chat": chat,
-    "anthropic": anthropic,
-    "openai-responses": responses,
-    "gemini": gemini,
-}

@@ -1,6 +1,5 @@
 """The real `toolwire replay`, with validation and four targets on."""
 
-import io
 import json
 import os
 import subprocess
@@ -9,7 +8,9 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.workloads import TOOLS, Calls
+import msgspec
+
+from benchmarks.workloads import TOOLS, Calls, Shape, Workload
 from toolwire_codecs.targets import DEFAULT_TARGETS
 from toolwire_workers.cli import main
 
@@ -29,39 +30,44 @@ class Usage(NamedTuple):
     peak_bytes: int
 
 
-def tools_file(folder: Path) -> Path:
+def tools_flags(shape: Shape, folder: Path) -> list[str]:
+    """No flags where each stream brings its own tools, which would replace those of a file."""
+    if shape.own_tools:
+        return []
     path = folder / "tools.json"
     if not path.exists():
         path.write_text(json.dumps(TOOLS))
-    return path
+    return ["--tools", str(path)]
 
 
-def replay(log: Path) -> bytes:
-    """In this process and into memory, so that neither start-up nor the disk is counted."""
-    output = io.BytesIO()
-    with io.TextIOWrapper(output) as stdout, redirect_stdout(stdout):
-        status = main(["replay", str(log), "--tools", str(tools_file(log.parent))])
-        if status:
-            raise RuntimeError(f"replay of {log.name} exited with {status}")
-        return output.getvalue()
+def replay(workload: Workload) -> Path:
+    """In this process, so that start-up is not counted. Gives the file of envelopes."""
+    output = workload.log.with_suffix(".out")
+    with output.open("w") as file, redirect_stdout(file):
+        if status := main(_arguments(workload)):
+            raise RuntimeError(f"replay of {workload.log.name} exited with {status}")
+    return output
 
 
-def replay_process(log: Path, *flags: str) -> tuple[bytes, Usage]:
-    output = log.with_suffix(".out")
-    arguments = ["replay", str(log), "--tools", str(tools_file(log.parent)), *flags]
+def replay_process(workload: Workload, *flags: str) -> tuple[Path, Usage]:
+    output = workload.log.with_suffix(".out")
     before = os.times()
     with output.open("w") as file:
-        command = [sys.executable, "-c", _MEASURED, *arguments]
+        command = [sys.executable, "-c", _MEASURED, *_arguments(workload), *flags]
         done = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, check=True)
     after = os.times()
     cpu = sum(after[2:4]) - sum(before[2:4])
-    return output.read_bytes(), Usage(cpu, int(done.stderr) * 1024)
+    return output, Usage(cpu, int(done.stderr) * 1024)
 
 
-def calls_in(envelopes: bytes | list[bytes]) -> Calls:
+def _arguments(workload: Workload) -> list[str]:
+    return ["replay", str(workload.log), *tools_flags(workload.shape, workload.log.parent)]
+
+
+def calls_in(envelopes: Path | list[bytes]) -> Calls:
     """The arguments of each call that is ok, validated and shaped for the four targets."""
-    lines = envelopes.splitlines() if isinstance(envelopes, bytes) else envelopes
-    calls = [envelope for envelope in map(json.loads, lines) if envelope["kind"] == "call"]
+    lines = envelopes.read_bytes().splitlines() if isinstance(envelopes, Path) else envelopes
+    calls = [envelope for envelope in map(msgspec.json.decode, lines) if envelope["kind"] == "call"]
     good = {
         call["stream"]: call["call"]["arguments"]
         for call in calls

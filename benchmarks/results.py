@@ -1,9 +1,10 @@
-"""What the benchmarks find, and how a result is checked."""
+"""What a part of the benchmarks is given, what it finds, and how a result is checked."""
 
 import gc
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeVar
 
 from benchmarks.workloads import Calls
@@ -12,18 +13,35 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
+class Run:
+    folder: Path
+    broker: Callable[[], str]  # the address of the one broker, which starts when first asked for
+    quick: bool = False
+    peers: bool = True
+
+    def size(self, full: int) -> int:
+        return max(full // 20, 1) if self.quick else full
+
+    def rounds(self, full: int) -> int:
+        return 1 if self.quick else full
+
+
+@dataclass(frozen=True)
 class Measure:
-    """A figure beside its target."""
+    """A figure beside its target, if it has one. `figures` are the numbers behind it."""
 
     what: str
     value: float
-    target: float
+    target: float | None
     unit: str
     detail: str
     at_least: bool = False
+    figures: dict[str, float] = field(default_factory=dict)
 
     @property
     def met(self) -> bool:
+        if self.target is None:
+            return True
         return self.value >= self.target if self.at_least else self.value <= self.target
 
 
