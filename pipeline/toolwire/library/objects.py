@@ -162,7 +162,7 @@ def _text(text: str) -> str | Raw:
 def _model_fields(model: Any, layout: _Layout) -> dict[str, Any]:
     unchanged, aliases = layout
     given = getattr(model, "__pydantic_fields_set__", None) or ()
-    held = vars(model)
+    held = model.__dict__
     if extra := getattr(model, "__pydantic_extra__", None):
         held = held | extra
     fields = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
 from contextlib import aclosing, closing
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -11,7 +12,7 @@ from toolwire.envelopes import EndEnvelope, ProgressEnvelope
 from toolwire.library.decoding import Envelope, Numbers, check_numbers, decode_envelope
 from toolwire.library.digest_names import digest_name
 from toolwire.library.intake import Intake, Numbering, check_stream_name, encode_meta
-from toolwire.library.sources import async_pull, pull
+from toolwire.library.sources import Sink, async_pull, pull
 from toolwire.library.tools import Tools
 from toolwire.outputs import DeadLetter, Emitted
 from toolwire.probe import Probe
@@ -25,7 +26,7 @@ _DEFAULTS = Settings()
 _UNUSED_LOADER = ToolLoader()  # no record here carries tools
 _OVER = "this response is over; use a new Parser for each one"
 _MAX_EVENTS_BEFORE_ID = 16
-_BATCH_BYTES = 16_000  # only progress shows before the end, so without it input may wait
+_BATCH_BYTES = 64_000  # only progress shows before the end, so without it input may wait
 
 
 class UnreadableEventError(ValueError):
@@ -54,7 +55,7 @@ class Parser:
         numbers: Numbers = "lossless",
     ) -> None:
         check_numbers(numbers)
-        settings = _DEFAULTS if settings is None else _checked(settings)
+        settings = _DEFAULTS if settings is None else _checked_once(settings)
         if turns:
             settings = msgspec.structs.replace(settings, turns=True)
         if not (tools is None or isinstance(tools, Tools)):
@@ -165,6 +166,19 @@ class Parser:
         return [*self._take_news(), *envelopes]
 
 
+def _checked_once(settings: Settings) -> Settings:
+    try:
+        return _checked_before(settings, id(settings))
+    except TypeError:  # it holds a list, which may change, or it is no `Settings`
+        return _checked(settings)
+
+
+@lru_cache(maxsize=16)
+def _checked_before(settings: Settings, identity: int) -> Settings:
+    """Equal settings are not equally valid, since 1 equals True."""
+    return _checked(settings)
+
+
 def _checked(settings: Settings) -> Settings:
     """A struct's constructor checks nothing, and a misspelt target must not wait for a call."""
     if not isinstance(settings, Settings):
@@ -216,21 +230,21 @@ def parse(
         turns=turns,
         numbers=numbers,
     )
-    return Envelopes(source, parser, tap)
+    return Envelopes(source, parser, tap, progress)
 
 
 class Envelopes:
     """Can be read once, with `for` or `async for`."""
 
-    def __init__(self, source: Any, parser: Parser, tap: bool) -> None:
-        self._source, self._parser, self._tap = source, parser, tap
+    def __init__(self, source: Any, parser: Parser, tap: bool, progress: bool = True) -> None:
+        self._source, self._parser, self._tap, self._progress = source, parser, tap, progress
         self._news: list[Envelope] = []
         self._begun = self._aborted = False
 
     def __iter__(self) -> Generator[Envelope, None, None]:
         self._begin()
         try:
-            with closing(pull(self._source, self._feed, self._abort, tap=self._tap)) as items:
+            with closing(pull(self._source, self._sink(), self._abort, tap=self._tap)) as items:
                 for _ in items:
                     if self._news:
                         yield from self._take()
@@ -241,7 +255,7 @@ class Envelopes:
 
     async def __aiter__(self) -> AsyncGenerator[Envelope, None]:
         self._begin()
-        items = async_pull(self._source, self._feed, self._abort, tap=self._tap)
+        items = async_pull(self._source, self._sink(), self._abort, tap=self._tap)
         try:
             async with aclosing(items):
                 async for _ in items:
@@ -258,6 +272,9 @@ class Envelopes:
         if self._begun:
             raise RuntimeError("a response can be read only once; keep its envelopes in a list")
         self._begun = True
+
+    def _sink(self) -> Sink:
+        return self._feed if self._progress else self._parser.feed
 
     def _feed(self, item: Any) -> None:
         self._news += self._parser.feed(item)

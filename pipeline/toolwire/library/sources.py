@@ -14,7 +14,7 @@ from collections.abc import (
     Iterator,
     Mapping,
 )
-from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager
+from contextlib import AsyncExitStack, aclosing, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 from weakref import ref
@@ -30,13 +30,12 @@ _END = object()
 
 
 def pull(source: Any, sink: Sink, abort: Abort, *, tap: bool) -> Generator[Any, None, None]:
-    with ExitStack() as stack:
-        if not _is_readable(source) and hasattr(source, "__enter__"):
-            source = stack.enter_context(source)
-        items = _items(source)
+    must_enter = hasattr(source, "__enter__") and not _is_readable(source)
+    with source if must_enter else nullcontext(source) as opened:
+        items = _items(opened)
         if not isinstance(items, Iterable):
-            raise TypeError(_complaint(source, items))
-        listener = _listener(source, sink) if tap else None
+            raise TypeError(_complaint(opened, items))
+        listener = _listener(opened, sink) if tap else None
         iterator, finish = iter(items), FinishCheck()
         try:
             for item in listener.steps(iterator) if listener else iterator:
@@ -48,7 +47,7 @@ def pull(source: Any, sink: Sink, abort: Abort, *, tap: bool) -> Generator[Any, 
             if close := getattr(items, "close", None):
                 close()
             raise
-        if finish.is_invented(source):
+        if finish.is_invented(opened):
             abort()
 
 
@@ -56,9 +55,9 @@ async def async_pull(
     source: Any, sink: Sink, abort: Abort, *, tap: bool
 ) -> AsyncGenerator[Any, None]:
     async with AsyncExitStack() as stack:
-        if not _is_readable(source) and hasattr(source, "__await__"):
+        if hasattr(source, "__await__") and not _is_readable(source):
             source = await source
-        if not _is_readable(source) and hasattr(source, "__aenter__"):
+        if hasattr(source, "__aenter__") and not _is_readable(source):
             source = await stack.enter_async_context(source)
         response = getattr(source, "http_response", source)
         items = response.aiter_bytes() if hasattr(response, "aiter_bytes") else _items(source)

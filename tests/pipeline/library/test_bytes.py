@@ -101,11 +101,11 @@ def test_an_endless_event_is_not_buffered(monkeypatch):
 
 
 @pytest.mark.parametrize("ending", ["close", "abort"])
-@pytest.mark.parametrize("broken", [None, 1, 40, 150])
+@pytest.mark.parametrize("broken", [None, 1, 40, 500])
 def test_input_that_waits_gives_what_input_read_at_once_gives(ending, broken):
-    reply = replies.Reply([("f", json.dumps({"text": "word " * 400}))])
+    reply = replies.Reply([("f", json.dumps({"text": "word " * 800}))])
     events = list(replies.chat_events(reply))[:-1]
-    assert len(events) > 150
+    assert sum(map(len, events)) > 64_000  # more than may wait
     items = [json.loads(e) if n % 7 == 3 else b"".join(sse([e])) for n, e in enumerate(events)]
     if broken:
         items[broken] = b'data: {"choices":[{"delta":{"tool_calls":7}}]}\n\n'

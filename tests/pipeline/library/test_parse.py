@@ -221,3 +221,15 @@ heavy = {"aiokafka", "anyio", "pydantic", "rich", "toolwire.history", "toolwire_
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_settings_are_not_taken_as_checked_because_equal_ones_were():
+    toolwire.Parser(settings=toolwire.Settings(strict=True))
+    with pytest.raises(ValueError, match="bad settings"):
+        toolwire.Parser(settings=toolwire.Settings(strict=1))
+    targets = ["anthropic"]
+    settings = toolwire.Settings(targets=targets)
+    toolwire.Parser(settings=settings)
+    targets.append("misspelt")
+    with pytest.raises(ValueError, match="bad settings"):
+        toolwire.Parser(settings=settings)
