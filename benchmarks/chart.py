@@ -23,7 +23,7 @@ def draw(measures: list[Measure], path: Path) -> None:
     groups = {_TITLES[each.what]: each.figures for each in measures if each.what in _TITLES}
     heights = list(map(len, groups.values()))
     figure = Figure(figsize=(7.5, 0.21 * sum(heights) + 0.4 * len(groups)), layout="constrained")
-    figure.suptitle("Events per CPU second in toolwire replay")
+    figure.suptitle("Events per CPU second")
     rows = figure.subplots(len(groups), sharex=True, height_ratios=heights)
     for axes, (title, rates) in zip(rows, groups.items(), strict=True):
         names = sorted(rates, key=rates.__getitem__)

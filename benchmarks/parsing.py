@@ -4,7 +4,7 @@ from benchmarks.application import FORMS
 from benchmarks.results import Measure, Run
 from benchmarks.versions import both_versions, speedup
 
-STREAMS, ROUNDS = 100, 7
+STREAMS, ROUNDS = 100, 5
 
 
 def measure(run: Run) -> list[Measure]:

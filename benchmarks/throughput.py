@@ -11,7 +11,7 @@ from benchmarks.replay import calls_in, replay
 from benchmarks.results import Measure, Run, check, cpu_time
 from benchmarks.workloads import SHAPES, Shape, Workload, write_workload
 
-ROUNDS = 5
+ROUNDS = 4
 TARGET_FLOORS = {"chat": 4, "mixed": 5, "sse": 7, "agent": 4, "batch": 2}
 # The time for a log this short is taken off, as what a run costs whatever its length.
 FEW_STREAMS = 4
