@@ -96,12 +96,12 @@ def test_a_quiet_stream_s_events_go_within_the_age_and_the_sender_then_sleeps(mo
     assert outcomes(bench.values) == ["ok"]
 
 
-def test_an_opening_waits_a_tenth_of_the_age_at_most(monkeypatch):
+def test_an_opening_waits_a_fifth_of_the_age_at_most(monkeypatch):
     bench = Bench(monkeypatch)
     bench.open("busy").send(EVENTS[0])
     bench.run_until(0.25)
     bench.open("new")
-    bench.run_until(0.35)
+    bench.run_until(0.45)
     assert [json.loads(value)["stream"] for value in bench.values] == ["busy", "new"]
 
 

@@ -16,7 +16,7 @@ from toolwire_workers.kafka.records import MIN_MESSAGE_BYTES, Header, headers_si
 _RECORD_OVERHEAD = 200
 _BATCH_OVERHEAD = _RECORD_OVERHEAD + WRAPPER_BYTES
 _LARGEST_BATCH = 32 << 10
-_LOOKS_PER_BATCH = 10  # how often the sender looks for due batches, in `batch_seconds`
+_LOOKS_PER_BATCH = 5  # how often the sender looks for due batches, in `batch_seconds`
 _BYTES_AT_ONCE = 1 << 20
 _EXPIRED_AT_ONCE = 500  # streams wait for the lock meanwhile
 

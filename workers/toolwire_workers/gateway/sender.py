@@ -71,18 +71,13 @@ class Sender:
 
     async def _send(self, producer: AIOKafkaProducer, limit: int) -> None:
         self._backlog.fit_batches(limit)
-        while True:
-            self._backlog.expire()
-            records = self._backlog.oldest(self._options.broker_timeout_seconds)
-            if not records:
+        with broker_call(f"write to topic {self._topic}", math.inf):
+            while True:
+                self._backlog.expire()
+                if records := self._backlog.oldest(self._options.broker_timeout_seconds):
+                    await self._deliver(producer, records, limit)
+                    self._report_recovery()
                 await self._rest()
-                continue
-            await self._deliver(producer, records, limit)
-            if self._trouble:
-                self._trouble, self._pause = None, _FIRST_RETRY_SECONDS
-                logger.warning(
-                    "publishing again; %s records lost so far", self._backlog.counts.lost
-                )
 
     async def _rest(self) -> None:
         """Each request costs much the same, so under load it lets records gather for a moment."""
@@ -113,10 +108,7 @@ class Sender:
         arrived: set[int] = set()
         watching = asyncio.create_task(self._watch_outage())
         try:
-            with (
-                anyio.move_on_after(seconds) as deadline,
-                broker_call(f"write to topic {self._topic}", math.inf),
-            ):
+            with anyio.move_on_after(seconds) as deadline:
                 await deliver_each(producer, self._topic, fitting, arrived)
         finally:
             watching.cancel()
@@ -136,6 +128,11 @@ class Sender:
                 self._report(error)
             else:
                 self._report(BrokerError(self._unanswered))
+
+    def _report_recovery(self) -> None:
+        if self._trouble:
+            self._trouble, self._pause = None, _FIRST_RETRY_SECONDS
+            logger.warning("publishing again; %s records lost so far", self._backlog.counts.lost)
 
     def _report(self, error: Exception) -> None:
         """Once for each cause, however long it lasts."""

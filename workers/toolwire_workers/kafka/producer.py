@@ -123,6 +123,9 @@ async def deliver_each(
             arrived.update(numbers[done : done + count])
             done += count
 
+    if len(by_partition) == 1:  # spares a task
+        await send(*by_partition.values())
+        return
     for failure in await asyncio.gather(*map(send, by_partition.values()), return_exceptions=True):
         if failure:
             raise failure
