@@ -3,8 +3,11 @@
 import json
 import math
 import random
+import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -12,7 +15,7 @@ from devtools.cluster import create_topics, read_committed
 from fuzz.ways_in import Ways, published, verdicts
 from tests.support.engine import dumps
 from tests.support.streams import Call, chunk, streamed
-from toolwire.library.intake import Numbering
+from toolwire.library.intake import Intake, Numbering
 from toolwire_workers.gateway import Counts, OpenStream, Publisher, backlog
 from toolwire_workers.kafka.records import Outgoing, record_size
 
@@ -35,8 +38,8 @@ class Bench:
         numbering = Numbering(name)
         return OpenStream(self.backlog, numbering, numbering.opening())
 
-    def run_until(self, time):
-        while self.due <= time:
+    def run_until(self, moment):
+        while self.due <= moment:
             self.now = self.due
             self.backlog.expire()
             records = self.backlog.oldest(math.inf)
@@ -44,11 +47,16 @@ class Bench:
             self.backlog.settle([True] * len(records))
             seconds = self.backlog.rest(lambda: setattr(self, "due", self.now))
             self.due = math.inf if seconds is None else self.now + seconds
-        self.now = time
+        self.now = moment
 
     @property
     def values(self):
         return [value for _, value in self.sent]
+
+
+def events_of(values):
+    data = [json.loads(value).get("data", []) for value in values]
+    return [event for each in data for event in (each if isinstance(each, list) else [each])]
 
 
 def outcomes(values):
@@ -64,20 +72,20 @@ def test_a_response_at_a_model_s_pace_takes_a_tenth_of_the_records(monkeypatch, 
         for step in range(len(EVENTS))
     )
     streams, ended = {}, {}
-    for time, number, step in steps:
-        bench.run_until(time)
+    for moment, number, step in steps:
+        bench.run_until(moment)
         if not step:
             streams[number] = bench.open(str(number))
         streams[number].send(EVENTS[step])
         if step == len(EVENTS) - 1:
             streams[number].end()
-            ended[str(number)] = time
+            ended[str(number)] = moment
     bench.run_until(bench.now)
     assert len(EVENTS) <= 46
     assert len(bench.sent) <= len(steps) / 10
     assert outcomes(bench.values) == ["ok"] * 30
-    records = [(time, json.loads(value)) for time, value in bench.sent]
-    assert {record["stream"]: time for time, record in records if "end" in record} == ended
+    records = [(moment, json.loads(value)) for moment, value in bench.sent]
+    assert {record["stream"]: moment for moment, record in records if "end" in record} == ended
 
 
 def test_a_quiet_stream_s_events_go_within_the_age_and_the_sender_then_sleeps(monkeypatch):
@@ -105,6 +113,68 @@ def test_an_opening_waits_a_fifth_of_the_age_at_most(monkeypatch):
     assert [json.loads(value)["stream"] for value in bench.values] == ["busy", "new"]
 
 
+def test_an_abort_by_the_collector_while_chunks_are_read_comes_after_their_events(monkeypatch):
+    bench = Bench(monkeypatch)
+    stream, take = bench.open(), Intake.take
+    for event in EVENTS:
+        stream.send(event)
+    monkeypatch.setattr(Intake, "take", lambda intake: stream.abort() or take(intake))
+    bench.run_until(1)
+    _, last = map(json.loads, bench.values)
+    assert (len(last["data"]), last["end"]) == (len(EVENTS), "abort")
+
+
+def test_chunks_that_fail_in_the_sender_s_thread_are_a_loss(monkeypatch):
+    bench = Bench(monkeypatch)
+    stream = bench.open()
+    for event in EVENTS[:10]:
+        stream.send(event)
+    bench.backlog.flush(0)
+    for event in EVENTS[10:15]:
+        stream.send(event)
+    with mock.patch.object(Intake, "add", side_effect=MemoryError), pytest.raises(MemoryError):
+        bench.run_until(1)
+    for event in EVENTS[15:]:
+        stream.send(event)
+    stream.end()
+    bench.run_until(1)
+    assert outcomes(bench.values) == ["lost_events"]
+
+
+def test_events_behind_an_odd_one_wait_no_longer_for_it(monkeypatch):
+    bench = Bench(monkeypatch)
+    stream = bench.open()
+    for event in (*EVENTS[:3], "data: words\n\n", *EVENTS[3:]):
+        stream.send(event)
+    bench.run_until(0.7)
+    assert stream.lost == 1
+    bench.run_until(1)
+    assert len(events_of(bench.values)) == len(EVENTS)
+
+
+def test_chunks_keep_their_order_while_another_thread_seals_batches():
+    waiting, numbering = backlog.Backlog(1 << 26, math.inf, 1), Numbering("s")
+    events = [chunk(content=str(number)) for number in range(500)]
+
+    def write():
+        with OpenStream(waiting, numbering, numbering.opening()) as stream:
+            for number, event in enumerate(events):
+                text = f"data: {dumps(event)}\n\n"
+                for item in (text[:20], text[20:].encode()) if number % 7 else (event,):
+                    stream.send(item)
+                time.sleep(0)
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        while not writing.done():
+            waiting.flush(0)
+            time.sleep(0)
+    writing.result()
+    values = [record.value for record in waiting.oldest(math.inf)]
+    assert [json.loads(value)["seq"] for value in values] == list(range(len(values)))
+    assert events_of(values) == events
+
+
 def test_no_lost_batch_gives_an_ok_call():
     values = published(EVENTS, max_record_bytes=1500)
     assert outcomes(values) == ["ok"]
@@ -120,8 +190,7 @@ def test_batches_fit_the_topic_and_keep_the_order(limit):
     values = published(events, "n" * 32, max_record_bytes=limit)
     sizes = [record_size(Outgoing("t", b"n" * 32, value, [])) for value in values]
     assert min(limit, 32 << 10) / 2 < max(sizes) <= min(limit, 32 << 10)
-    data = [json.loads(value).get("data", []) for value in values]
-    assert [e for each in data for e in (each if isinstance(each, list) else [each])] == events
+    assert events_of(values) == events
 
 
 ODD = {
@@ -137,7 +206,7 @@ ODD = {
 def test_an_odd_event_goes_alone_and_spoils_no_more_than_without_batches(kind):
     events = [*EVENTS[:5], b"data: %b\n\n" % ODD[kind], *EVENTS[5:]]
     batched, single = published(events), published(events, batch_seconds=0)
-    assert len(batched) == 4
+    assert [len(events_of([batched[n]])) for n in (1, 3)] == [5, len(EVENTS) - 5]
     assert batched[2].replace(b'"seq":2', b'"seq":6') == single[6]
     assert outcomes(batched) == outcomes(single) != []
 

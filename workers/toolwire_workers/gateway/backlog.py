@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from sys import getsizeof
 from threading import Condition, RLock
 from typing import Literal
 
@@ -14,7 +15,8 @@ from toolwire_workers.gateway.batches import WRAPPER_BYTES, Batch, LossCounter
 from toolwire_workers.kafka.records import MIN_MESSAGE_BYTES, Header, headers_size
 
 _RECORD_OVERHEAD = 200
-_BATCH_OVERHEAD = _RECORD_OVERHEAD + WRAPPER_BYTES
+_BATCH_OVERHEAD = 600
+_CHUNK_OVERHEAD = 16
 _LARGEST_BATCH = 32 << 10
 _LOOKS_PER_BATCH = 5  # how often the sender looks for due batches, in `batch_seconds`
 _BYTES_AT_ONCE = 1 << 20
@@ -59,8 +61,8 @@ class Backlog:
         self._unhurried_bytes = max_bytes // 4  # holding back more could cause a loss
         self.fit_batches(MIN_MESSAGE_BYTES)
         # Reentrant, because the collector may end an abandoned stream at any allocation.
-        self._lock = RLock()
-        self._settled = Condition(self._lock)
+        self.lock = RLock()
+        self._settled = Condition(self.lock)
         self._records: deque[Waiting] = deque()
         self._batches: dict[bytes, Batch] = {}  # by key, oldest first
         self._bytes = self._batched_bytes = self._published = self._lost = 0
@@ -70,7 +72,7 @@ class Backlog:
 
     @property
     def counts(self) -> Counts:
-        with self._lock:
+        with self.lock:
             return Counts(self._published, self._lost, len(self._records) + len(self._batches))
 
     def fit_batches(self, max_message_bytes: int) -> None:
@@ -91,7 +93,7 @@ class Backlog:
         A stream's `first` may wait for the sender's next look. Its `last` has room kept for it, so
         that a worker hears of its losses.
         """
-        with self._lock:
+        with self.lock:
             self._seal(key)
             record = Waiting(key, value, losses, time.monotonic(), headers)
             size = record.size
@@ -104,38 +106,72 @@ class Backlog:
             self._bytes += size
             self._tell_sender(urgent=not first or self._bytes > self._unhurried_bytes)
 
-    def begin_batch(self, key: bytes, first: Record, losses: LossCounter) -> bool:
+    def begin_batch(
+        self, key: bytes, first: Record, losses: LossCounter, catch_up: Callable[[], object]
+    ) -> bool:
         """False: the record must go by itself."""
         size = len(first.data) + _BATCH_OVERHEAD
-        with self._lock:
+        with self.lock:
             self._seal(key)
             if self._closed or len(first.data) > self._batch_room or not self._hold(size):
                 return False
-            self._batches[key] = Batch(first, losses, time.monotonic())
+            self._batches[key] = Batch(first, losses, time.monotonic(), catch_up)
             self._tell_sender(urgent=False)
             return True
 
     def extend_batch(self, key: bytes, data: Raw) -> bool:
-        """False: the stream has no batch with room. This runs for nearly every event."""
+        """False: the stream has no batch with room."""
         size = len(data) + 1
-        with self._lock:
+        with self.lock:
             batch = self._batches.get(key)
-            if not batch or len(batch.events) + size > self._batch_room or not self._hold(size):
+            if not batch or batch.size + size > self._batch_room or not self._hold(size):
                 return False
             batch.events += b","
             batch.events += data
             return True
 
+    def keep_chunk(self, key: bytes, chunk: bytes | str) -> bool:
+        """Leave it unread in the stream's batch: reading many at once costs far less.
+
+        False: the stream has no batch with room.
+        """
+        size = getsizeof(chunk) + _CHUNK_OVERHEAD
+        with self.lock:
+            batch = self._batches.get(key)
+            if not batch or batch.size + size > self._batch_room or not self._hold(size):
+                return False
+            batch.chunks.append(chunk)
+            batch.chunk_bytes += size
+            return True
+
+    def read_chunks(self, key: bytes, publish: Callable[[list[bytes | str]], object]) -> None:
+        """Hand over the chunks that wait in the stream's batch, to come back as events."""
+        with self.lock:
+            batch = self._batches.get(key)
+            if not (batch and batch.chunks):
+                return
+            chunks, batch.chunks = batch.chunks, []
+            self._bytes -= batch.chunk_bytes
+            self._batched_bytes -= batch.chunk_bytes
+            batch.chunk_bytes = 0
+            try:
+                publish(chunks)
+            except BaseException:
+                self.count_loss(batch.losses)  # they have no number that could leave a gap
+                raise
+            if self._batches.get(key) is not batch:
+                self._seal(key)  # its events are as old as those of the last
+
     def end_batch(self, key: bytes, how: Literal[True, "abort"]) -> bool:
         """Make the stream's batch its last record. False: it has none."""
-        with self._lock:
+        with self.lock:
             if batch := self._batches.get(key):
                 batch.end(how)
                 self._seal(key)
             return batch is not None
 
     def count_loss(self, losses: LossCounter) -> None:
-        with self._lock:
+        with self.lock:
             losses.lost += 1
             self._lost += 1
 
@@ -143,7 +179,7 @@ class Backlog:
         """Records that came within `seconds`. They stay here until they are settled."""
         taken: list[Waiting] = []
         size = 0
-        with self._lock:
+        with self.lock:
             while size < _BYTES_AT_ONCE and len(taken) < len(self._records):
                 record = self._records[len(taken)]
                 if taken and record.since > taken[0].since + seconds:
@@ -154,7 +190,7 @@ class Backlog:
 
     def rest(self, wake: Callable[[], object]) -> float | None:
         """The seconds until the sender must look again, if any. `wake` may call it sooner."""
-        with self._lock:
+        with self.lock:
             self._wake, self._looks_again = wake, bool(self._batches)
             if self._records:
                 self._wake = None
@@ -164,7 +200,7 @@ class Backlog:
     def settle(self, outcomes: Sequence[bool | None]) -> None:
         """Whether each of the oldest records was published. With `None`, it goes on waiting."""
         kept = []
-        with self._lock:
+        with self.lock:
             for published in outcomes[: len(self._records)]:
                 record = self._records.popleft()
                 if published is None:
@@ -191,7 +227,7 @@ class Backlog:
 
     def flush(self, seconds: float) -> bool:
         """Wait for the records that are here now, and say whether all were published."""
-        with self._lock:
+        with self.lock:
             self._seal_before(math.inf)
             self._tell_sender(urgent=True)
             wanted = {record.losses: record.losses.lost for record in list(self._records)}
@@ -202,7 +238,7 @@ class Backlog:
             return gone and all(losses.lost == lost for losses, lost in wanted.items())
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._closed, self._wake = True, None
             self._seal_before(math.inf)
             self.settle([False] * len(self._records))
@@ -232,8 +268,9 @@ class Backlog:
         for key, batch in self._batches.copy().items():
             if batch.since > moment:
                 break
-            with self._lock:
+            with self.lock:
                 if self._batches.get(key) is batch:
+                    batch.catch_up()
                     self._seal(key)
 
     def _tell_sender(self, *, urgent: bool) -> None:
@@ -242,7 +279,7 @@ class Backlog:
             wake()
 
     def _expire_some(self, due: float) -> bool:
-        with self._lock:
+        with self.lock:
             count, most = 0, min(_EXPIRED_AT_ONCE, len(self._records))
             while count < most and self._records[count].since < due:
                 count += 1

@@ -1,5 +1,6 @@
 """A run of one stream's events, which becomes one record."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Raw
@@ -20,15 +21,24 @@ class LossCounter:
 
 
 class Batch:
-    """It has its number from the start, so any thread may turn it into a record."""
+    """It has its number from the start, so any thread may turn it into a record.
 
-    __slots__ = ("_first_size", "_record", "events", "losses", "since")
+    Chunks of the body that came after its events may wait here, until `catch_up` reads them.
+    """
 
-    def __init__(self, first: Record, losses: LossCounter, since: float) -> None:
+    def __init__(
+        self, first: Record, losses: LossCounter, since: float, catch_up: Callable[[], object]
+    ) -> None:
         self.events = bytearray(first.data)  # with commas between them
         self.losses, self.since = losses, since
+        self.chunks: list[bytes | str] = []
+        self.chunk_bytes, self.catch_up = 0, catch_up
         self._record, self._first_size = first, len(first.data)
         first.data = Raw()
+
+    @property
+    def size(self) -> int:
+        return len(self.events) + self.chunk_bytes
 
     def end(self, how: Literal[True, "abort"]) -> None:
         self._record.end = how

@@ -15,6 +15,8 @@ from toolwire_workers.kafka.records import Header
 
 T = TypeVar("T")
 
+_IMMUTABLE_TEXT = (bytes, str)
+
 
 class OpenStream:
     """`send` each event, then `end` or `abort`. None of them waits, and the first ending stands.
@@ -34,29 +36,34 @@ class OpenStream:
         self._key = self.id.encode()
         self._intake = Intake()
         self._losses = LossCounter()
-        self._over = False
+        self._ending: Literal[True, "abort"] | None = None
+        self._catching_up = False
         backlog.add(self._key, encode(opening), self._losses, first=True, headers=headers)
 
     @property
     def lost(self) -> int:
         """Its records that are given up so far. The broker may still have one that was sent."""
+        self._catch_up()
         return self._losses.lost
 
     def send(self, event: Any) -> None:
         """An SDK's event, a dict, or any chunk of the body."""
-        if not self._over:
+        if self._ending:
+            return
+        if not (isinstance(event, _IMMUTABLE_TEXT) and self._backlog.keep_chunk(self._key, event)):
+            self._catch_up()
             self._publish(self._intake.feed(event))
 
     def end(self) -> None:
         """Release its calls."""
-        if not self._over:
+        if not self._ending:
+            self._catch_up()
             self._publish(self._intake.close())
             self._finish(True)
 
     def abort(self) -> None:
         """Have its calls rejected as `voided`."""
-        if not self._over:
-            self._finish("abort")
+        self._finish("abort")
 
     def __enter__(self) -> Self:
         return self
@@ -65,6 +72,24 @@ class OpenStream:
         if kind:
             self.abort()
         self.end()
+
+    def _catch_up(self) -> None:
+        """Read the chunks that wait in its batch. The sender does so too, when the batch is due."""
+        with self._backlog.lock:
+            if self._catching_up:
+                return
+            ending, self._catching_up = self._ending, True
+            try:
+                self._backlog.read_chunks(self._key, self._publish_chunks)
+            finally:
+                self._catching_up = False
+            if self._ending and not ending:  # the collector has aborted it meanwhile
+                self._publish_ending(self._ending)
+
+    def _publish_chunks(self, chunks: list[bytes | str]) -> None:
+        for chunk in chunks:
+            self._intake.add(chunk)
+        self._publish(self._intake.take())
 
     def _publish(self, events: list[EventText]) -> None:
         """A record that is dropped keeps its number, and the gap tells the worker."""
@@ -78,13 +103,20 @@ class OpenStream:
             shares = backlog.batch_seconds and can_share_a_record(data)
             if not (shares and backlog.extend_batch(key, data)):
                 record = self._numbering.event(event)
-                if not (shares and backlog.begin_batch(key, record, self._losses)):
+                if not (shares and backlog.begin_batch(key, record, self._losses, self._catch_up)):
                     backlog.add(key, encode(record), self._losses)
 
     def _finish(self, end: Literal[True, "abort"]) -> None:
-        self._over = True
+        with self._backlog.lock:
+            self._catch_up()
+            if not self._ending:
+                self._ending = end
+                if not self._catching_up:
+                    self._publish_ending(end)
+
+    def _publish_ending(self, end: Literal[True, "abort"]) -> None:
         if not self._backlog.end_batch(self._key, end):
-            record = encode(self._numbering.ending(end, lost=self.lost > 0))
+            record = encode(self._numbering.ending(end, lost=self._losses.lost > 0))
             self._backlog.add(self._key, record, self._losses, last=True)
 
 
