@@ -9,6 +9,7 @@ from hashlib import blake2b
 from sys import getsizeof
 from threading import Lock
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec import EncodeError, Struct, structs
@@ -135,7 +136,7 @@ class Toolbox:
 
     __slots__ = (
         *("_compiled", "_keys", "_loader", "_namespaces", "_text", "_toolsets"),
-        *("names", "notice", "size"),
+        *("__weakref__", "names", "notice", "size"),
     )
 
     def __init__(self, text: bytes, declared: "_Declared", loader: "ToolLoader") -> None:
@@ -214,6 +215,8 @@ class ToolLoader:
         self._lock = Lock()
         # Both caches drop their oldest entry, so that a hit has no order to keep up.
         self._toolboxes: dict[bytes, tuple[Toolbox, _Declared]] = {}
+        # One toolbox for each text, so that the memory counted does not depend on the cache.
+        self._in_use: WeakValueDictionary[bytes, Toolbox] = WeakValueDictionary()
         self._bytes = 0
         self._compiled: deque[tuple[dict[_Key, CompiledTool], _Key, int]] = deque()
         self._compiled_size = 0
@@ -262,8 +265,9 @@ class ToolLoader:
         value = _decode_definitions(text)
         tools = self._overridden(read_definitions(value))
         declared = _Declared(text, tools, partial=lacks_pages(value))
-        entry = Toolbox(text, declared, self), declared
+        toolbox = Toolbox(text, declared, self)
         with self._lock:
+            entry = self._in_use.setdefault(text, toolbox), declared
             if self._toolboxes.setdefault(text, entry) is entry:
                 self._bytes += declared.size
             # The newest stays however large it is, or each of its tools would read it again.

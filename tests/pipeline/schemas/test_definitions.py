@@ -1,5 +1,6 @@
 import json
 import re
+import weakref
 
 import pytest
 from google.genai import types as genai
@@ -196,9 +197,9 @@ def test_definitions_inside_a_string():
 def test_the_cache_of_definitions_is_bounded(monkeypatch, limit, size):
     monkeypatch.setattr(toolbox, limit, size)
     loader = ToolLoader()
-    boxes = [loader.load(b'{"name":"%d"}' % number) for number in range(4)]
-    assert loader.load(b'{"name":"1"}') is boxes[1]
-    assert loader.load(b'{"name":"0"}') is not boxes[0]
+    boxes = [weakref.ref(loader.load(b'{"name":"%d"}' % number)) for number in range(4)]
+    assert loader.load(b'{"name":"1"}') is boxes[1]()
+    assert boxes[0]() is None
 
 
 def test_the_cache_of_compiled_tools_is_bounded(monkeypatch):
