@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from toolwire.envelopes import ProgressEnvelope
+from toolwire.schemas.limits import Budget
 from toolwire.stream import Stream
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import encodable, shorten
@@ -17,6 +18,7 @@ from toolwire_codecs.json.lexer import DEPTH_STEP, Lexer
 # A record does not say which call it fed. Looking at all of them would be quadratic, so each record
 # pays for a look at the newest call and at this many unfinished ones, in turn.
 _LOOKS_PER_RECORD = 16
+_MARKS_PER_RECORD = 500_000  # quotes, brackets, commas and colons, which are gone through in Python
 _LONGEST_LABEL = 256
 _LONGEST_PREVIEW = 1000
 
@@ -44,14 +46,15 @@ class _StreamNews:
         self._known: dict[int, int] = {}  # by choice: how many of its calls
         self._unfinished: deque[_CallNews] = deque()
         self._newest: _CallNews | None = None
+        self._marks = Budget(_MARKS_PER_RECORD)
 
     def gather(self) -> Iterator[ProgressEnvelope]:
-        unfinished = self._unfinished
+        unfinished, self._marks.left = self._unfinished, _MARKS_PER_RECORD
         looks = len(unfinished)
         for _ in range(looks if self.stream.ending else min(looks, _LOOKS_PER_RECORD)):
             yield from self._look(unfinished.popleft())
         if self._newest and looks > _LOOKS_PER_RECORD:
-            yield from self._newest.gather()
+            yield from self._newest.gather(self._marks)
         for number, choice in self.stream.response.choices.items():
             for index in range(self._known.get(number, 0), len(choice.drafts)):
                 self._known[number] = index + 1
@@ -59,7 +62,7 @@ class _StreamNews:
                 yield from self._look(self._newest)
 
     def _look(self, call: "_CallNews") -> Iterator[ProgressEnvelope]:
-        yield from call.gather()
+        yield from call.gather(self._marks)
         if not call.finished:
             self._unfinished.append(call)
 
@@ -74,7 +77,7 @@ class _CallNews:
         self._pieces_read = 0
         self._told: set[str] = set()
 
-    def gather(self) -> Iterator[ProgressEnvelope]:
+    def gather(self, marks: Budget) -> Iterator[ProgressEnvelope]:
         draft, arguments = self._draft, self._draft.arguments
         if self.finished or draft.dropped or not draft.name:
             return
@@ -88,6 +91,11 @@ class _CallNews:
         elif len(arguments.pieces) > self._pieces_read:
             text = "".join(arguments.pieces[self._pieces_read :])
             self._pieces_read = len(arguments.pieces)
+            if len(text) > _LONGEST_PREVIEW:
+                marks.charge(sum(map(text.count, '"[]{},:')))
+                if marks.left < 0:
+                    self.finished = True
+                    return
             for member in self._members.feed(text):
                 if member.key not in self._told:
                     self._told.add(member.key)

@@ -68,7 +68,9 @@ STREAM_OVERHEAD = 2000
 _CLOSED = -1
 _MAX_CALL_NAMES = 16
 _EARLY_OVERHEAD = 800
-_STEPS_PER_EVENT = 25
+_STEPS_PER_EVENT = 15  # so that a record may hold as many as `max_record_events` allows
+_STEPS_PER_PROBE = 35
+_SHORT_EVENT = 500
 _UNREADABLE = (UnreadableError, DecodeError, UnicodeError)
 _NOT_AT_FAULT = "The call was not run, and this is no mistake in it. Send it again."
 _MIXED = "its stream holds events of more than one response"
@@ -464,9 +466,11 @@ class Stream:
         events = events_in(rest, limit)
         response.reading.refill(len(data))
         place = _Place(offset, source, len(data) + len(record.tools) + len(record.meta))
-        is_batch = len(events) > 1
+        is_batch, is_large = len(events) > 1, len(data) > MAX_VALUES
         for event in events:
             try:
+                if is_large and isinstance(event, bytes):
+                    response.spend(_scanning_steps(event))
                 if not isinstance(event, bytes):
                     problem = problem or event
                 elif (
@@ -518,10 +522,8 @@ class Stream:
             response.terminate()
             return True
         response.spend(_STEPS_PER_EVENT)
-        if len(event) > MAX_VALUES:  # its arguments are scanned as they are fed
-            response.spend(event.count(b"[") + event.count(b"{"))
         if response.terminated:
-            response.spend(_STEPS_PER_EVENT)
+            response.spend(_STEPS_PER_PROBE)
             response.mixed |= bool(Probe(event).pieces)
         if self.dialect is None and (dialect := detect(outline_of(event))):
             self._adopt(dialect)
@@ -595,6 +597,13 @@ class Stream:
     ) -> None:
         self.letters.append(DeadLetter(code, reason, self.name, offset, source))
         self.response.changed = True
+
+
+def _scanning_steps(event: bytes) -> int:
+    """Arguments are scanned as they are fed. A short event's own marks would outweigh theirs."""
+    if len(event) < _SHORT_EVENT:
+        return 0
+    return event.count(b"[") + event.count(b"{") + event.count(b",") // 4
 
 
 @cache

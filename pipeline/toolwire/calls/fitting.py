@@ -112,6 +112,11 @@ def _share(
 
 def _fit_call(build: _Build, verdict: Verdict, limit: _Limit) -> tuple[CallEnvelope, bytes]:
     envelope = build(verdict)
+    if envelope.meta and (meta := len(envelope.meta)) > limit.size:
+        # Measured, not encoded: each of a thousand calls would copy it several times.
+        envelope.original = envelope.providers = envelope.meta = None
+        size = len(encode(envelope)) + len(',"meta":') + meta
+        return _fit_rejection(build, verdict, size, limit, only_bare=True)
     encoded = encode(envelope)
     if len(encoded) <= limit.size:
         return envelope, encoded
@@ -119,13 +124,20 @@ def _fit_call(build: _Build, verdict: Verdict, limit: _Limit) -> tuple[CallEnvel
         encoded = _trim(envelope, limit, ("original", "providers"), verdict.diagnostics)
         if len(encoded) <= limit.size:
             return envelope, encoded
+    return _fit_rejection(build, verdict, len(encoded), limit)
+
+
+def _fit_rejection(
+    build: _Build, verdict: Verdict, size: int, limit: _Limit, *, only_bare: bool = False
+) -> tuple[CallEnvelope, bytes]:
+    """For a call that takes `size` bytes, which is too many."""
     preview = verdict.text[:PREVIEW_CHARACTERS]
-    fault = verdict.fault or _too_large(len(encoded), limit)
+    fault = verdict.fault or _too_large(size, limit)
     # A rejected call is always given a form for the history, so its arguments go first.
     small = structs.replace(verdict, fault=fault, arguments=None)
     if verdict.fault is None:
-        small.text = f"{preview}...[{len(encoded)} bytes in all; the limit is {limit.size}]"
-    for bare in (False, True):
+        small.text = f"{preview}...[{size} bytes in all; the limit is {limit.size}]"
+    for bare in (True,) if only_bare else (False, True):
         envelope = build(small, bare=bare)
         if verdict.fault is None:
             envelope.original = encodable(preview)

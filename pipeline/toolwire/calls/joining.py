@@ -54,7 +54,7 @@ def _read(arguments: ArgumentDecoder, settings: Settings, budget: Budget) -> Rea
         return Reading(arguments.preview, text)
     if arguments.free_text:
         return Reading(text, _as_string(text))
-    budget.spend(decoding_steps(text))
+    budget.spend(decoding_steps(text, as_json=True))
     if arguments.snapshots_dropped:
         return _read_snapshots(arguments.pieces, settings) or Reading(text, _BROKEN_OFF)
     result = decode(text, settings.max_depth)

@@ -11,6 +11,8 @@ from toolwire.calls.joining import Reading, read_arguments
 from toolwire.normalize import check_call, repair_name
 from toolwire.response import Choice
 from toolwire.schemas import StreamBudget
+from toolwire.schemas.limits import decoding_steps
+from toolwire.schemas.rejections import stream_budget_exceeded
 from toolwire.settings import Settings
 from toolwire.stream import Stream
 from toolwire_codecs.calls import Draft, ambiguous, truncated
@@ -57,7 +59,9 @@ def judge(
     if draft.markup and arguments is not None:
         verdict.text, verdict.changed = draft.markup, True
     voided = _voided(void or draft.void, choice)
-    verdict.fault = stream.fault or draft.fault or _own_fault(draft, reading, choice, stream)
+    verdict.fault = (
+        stream.fault or draft.fault or _own_fault(draft, reading, choice, stream, budget)
+    )
     if not (verdict.fault or voided or choice.clean or draft.vouched) and draft.parsed_whole:
         verdict.fault = _cut_off(choice)  # an SDK or a gateway may have closed the object
     if verdict.fault or isinstance(decoded, Fault):
@@ -87,7 +91,9 @@ def judge(
     return verdict
 
 
-def _own_fault(draft: Draft, reading: Reading, choice: Choice, stream: Stream) -> Fault | None:
+def _own_fault(
+    draft: Draft, reading: Reading, choice: Choice, stream: Stream, budget: StreamBudget
+) -> Fault | None:
     decoded = reading.result
     if not draft.name.strip():
         return _NO_NAME
@@ -97,10 +103,12 @@ def _own_fault(draft: Draft, reading: Reading, choice: Choice, stream: Stream) -
     if isinstance(decoded, Fault):
         cut = not whole and reading.text.lstrip().startswith(_REPAIRABLE_STARTS)
         return _cut_off(choice) if cut and decoded.code == "invalid_json" else decoded
-    if draft.earlier_copies and any(
-        _contradicts(earlier, decoded, draft) for earlier in draft.earlier_copies
-    ):
-        return ambiguous("the provider gave two different accounts of its arguments")
+    for earlier in draft.earlier_copies:
+        budget.charge(2 * decoding_steps(earlier, as_json=True))  # it is compared, too
+        if budget.left < 0:
+            return stream_budget_exceeded("comparing copies of arguments")
+        if _contradicts(earlier, decoded, draft):
+            return ambiguous("the provider gave two different accounts of its arguments")
     if draft.misnamed and decoded.value in ({}, ""):
         return Fault(
             "suspect_arguments",

@@ -73,6 +73,7 @@ class _Tracks:
         self.current: dict[str, _Track] = {}  # by dialect
         self.last: _Track | None = None
         self.unannounced: dict[str, None] = {}  # no record has gone out under these names
+        self._may_be_unfinished: dict[str, _Track] = {}
         self._names: OrderedDict[str, int] = OrderedDict()  # and the file that each was given in
         self._count = self._file = 0
 
@@ -81,11 +82,13 @@ class _Tracks:
             self.end(next(iter(self.open.values())), abort=True)
         track = _Track(self.new_name(response_id), dialect, response_id)
         self.open[track.name] = self.last = self.current[dialect.name] = track
+        self._may_be_unfinished[track.name] = track
         self.unannounced[track.name] = None
         return track
 
     def deliver(self, track: _Track, probe: Probe) -> None:
         track.note(probe)
+        self._may_be_unfinished[track.name] = track
         self.last = self.current[track.dialect.name] = track
         self.send(track, probe.event, terminal=probe.terminal)
 
@@ -111,6 +114,11 @@ class _Tracks:
             self.end(track)
         self._file += 1
 
+    def take_unfinished(self) -> list[_Track]:
+        """A track is given only once for each event that it gets, however often this is asked."""
+        tracks, self._may_be_unfinished = self._may_be_unfinished.values(), {}
+        return [track for track in tracks if not track.finished]
+
     def is_open(self, track: _Track) -> bool:
         return track.name in self.open
 
@@ -130,6 +138,7 @@ class _Tracks:
 
     def _forget(self, track: _Track) -> None:
         self.open.pop(track.name, None)
+        self._may_be_unfinished.pop(track.name, None)
         self.unannounced.pop(track.name, None)
         if self.current.get(track.dialect.name) is track:
             del self.current[track.dialect.name]
@@ -250,9 +259,10 @@ class Splitter:
         """An error has no id. In an interleaved log it may be any unfinished stream's."""
         tracks = self._tracks
         self._by_id.flush()
-        suspects = list(tracks.open.values()) if self._by_id.interleaved else []
-        suspects = [track for track in suspects if not track.finished or track is tracks.last]
-        for track in suspects or ([tracks.last] if tracks.last else []):
+        suspects = tracks.take_unfinished() if self._by_id.interleaved else []
+        if tracks.last and tracks.last not in suspects:
+            suspects.append(tracks.last)
+        for track in suspects:
             tracks.send(track, probe.event, terminal=True)
         if not tracks.records:
             tracks.records.append(Record(tracks.new_name(""), data=Raw(probe.event)))
@@ -271,6 +281,7 @@ class _IdRouter:
         self._by_id: dict[str, _Track] = {}
         self._finished: dict[str, _Track] = {}
         self._mid_call: dict[str, _Track] = {}
+        self._mixed_mid_call: dict[str, _Track] = {}  # moved here, so that each is flagged once
         self._dones_owed = 0  # by responses that were ended when the next one opened
         self._first_chunk: tuple[_Track, Probe] | None = None
 
@@ -370,9 +381,13 @@ class _IdRouter:
     def _change_id(self, current: _Track, probe: Probe) -> _Track:
         """A chunk with a new id goes on with an open response. If that may be another, say so."""
         tracks = self._tracks
-        self._mid_call.pop(current.name, None)
-        others = list(filter(tracks.is_open, self._mid_call.values())) if probe.pieces else []
-        if others or (self.interleaved and len(tracks.open) > 1):
+        self._forget_call(current)
+        others: list[_Track] = []
+        if probe.pieces:
+            others, self._mid_call = list(filter(tracks.is_open, self._mid_call.values())), {}
+            self._mixed_mid_call.update((track.name, track) for track in others)
+        has_rival = probe.pieces and self._has_mixed_mid_call()
+        if has_rival or (self.interleaved and len(tracks.open) > 1):
             for track in (current, *others):
                 tracks.flag(track, "mixed")
         if current.latest_id != current.first_id:
@@ -383,10 +398,16 @@ class _IdRouter:
             tracks.flag(current, "id_changed")
         return current
 
+    def _has_mixed_mid_call(self) -> bool:
+        tracks = self._mixed_mid_call
+        while tracks and not self._tracks.is_open(next(reversed(tracks.values()))):
+            tracks.popitem()
+        return bool(tracks)
+
     def _index(self, response_id: str, track: _Track) -> None:
         if len(self._by_id) > 4 * len(self._tracks.open) + 64:
             # Tracks also end by errors and limits, of which nothing is heard here.
-            for index in (self._by_id, self._finished, self._mid_call):
+            for index in (self._by_id, self._finished, self._mid_call, self._mixed_mid_call):
                 for key in [key for key, known in index.items() if not self._tracks.is_open(known)]:
                     del index[key]
         self._by_id[response_id] = track
@@ -398,7 +419,11 @@ class _IdRouter:
 
     def _forget(self, track: _Track) -> None:
         self._finished.pop(track.name, None)
+        self._forget_call(track)
+
+    def _forget_call(self, track: _Track) -> None:
         self._mid_call.pop(track.name, None)
+        self._mixed_mid_call.pop(track.name, None)
 
 
 def _has_head(probe: Probe) -> bool:

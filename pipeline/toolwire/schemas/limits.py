@@ -4,6 +4,7 @@ from collections.abc import Generator
 from typing import Any, TypeAlias, TypeVar
 
 from toolwire.schemas.errors import OverBudgetError
+from toolwire_codecs.json.lexer import Lexer
 
 T = TypeVar("T")
 
@@ -15,6 +16,8 @@ BYTES_PER_STEP = 64
 MAX_SCHEMA_DEPTH = 280
 # For reading one record. Its stream gets one step back for each byte that it is sent.
 READING_STEPS = 2_000_000
+
+_MANY_COMMAS = 500
 
 
 class Budget:
@@ -42,11 +45,18 @@ class Budget:
             raise OverBudgetError(f"it needs more than {self.steps:,} steps")
 
 
-def decoding_steps(text: str) -> int:
-    """Nothing for a short text, since that is part of what any call costs."""
+def decoding_steps(text: str, *, as_json: bool = False) -> int:
+    """Nothing for a short text, since that is part of what any call costs.
+
+    Only `as_json` can it be told which commas stand in strings, and so begin no value.
+    """
     if len(text) < 1000:
         return 0
-    return len(text) // BYTES_PER_STEP + 2 * text.count(",") + text.count("[")
+    steps, commas = len(text) // BYTES_PER_STEP, text.count(",")
+    if as_json and commas > _MANY_COMMAS and commas > text.count('"'):
+        text = "".join(Lexer().split(text)[::2])
+        commas = text.count(",")
+    return steps + 2 * commas + text.count("[")
 
 
 def run(task: Task[T]) -> T:

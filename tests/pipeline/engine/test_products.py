@@ -4,13 +4,19 @@ import gc
 import tracemalloc
 
 import pytest
+from msgspec import Raw
 
+import toolwire
 from fuzz.targets import costs
 from tests.support.engine import Run, Verbatim, dumps, replay, toolbox, wrap
 from tests.support.streams import DIALECTS, Call, chunk, entry, streamed, whole
+from toolwire.calls import fitting
+from toolwire.capture import Capture, splitter
 from toolwire.schemas import ToolLoader
 from toolwire.schemas import toolbox as toolboxes
-from toolwire.schemas.limits import Budget
+from toolwire.schemas.limits import READING_STEPS, Budget, decoding_steps
+from toolwire.settings import Settings
+from toolwire_codecs.records import Record
 
 PAY = Call("pay", '{"n":10}')
 
@@ -95,6 +101,14 @@ def test_a_large_meta_is_not_repeated_without_bound():
         assert ("meta" in call) if call["status"] == "ok" else ("retry" in call)
 
 
+def test_a_meta_that_fits_no_envelope_is_not_copied_for_each_call(monkeypatch):
+    sizes, encode = [], fitting.encode
+    monkeypatch.setattr(fitting, "encode", lambda v: sizes.append(len(out := encode(v))) or out)
+    run = Run().feed(wrap(calls_to(["f"] * 50), meta="m" * 1_100_000))
+    assert run.verdicts == ["arguments_too_large"] * 50 and sum(sizes) < 3_000_000
+    assert all("retry" in call and "takes 1100" in call["error"]["message"] for call in run.calls)
+
+
 def test_text_gives_way_to_calls_in_the_output():
     events = [says("t" * 60_000), *streamed("openai-chat", [Call("f", dumps({"s": "x" * 9000}))])]
     run = replay(events, turns=True, max_output_bytes=80_000)
@@ -156,7 +170,86 @@ def test_commas_in_a_string_are_no_values():
     assert run.verdicts == ["ok"]
 
 
+def test_commas_in_a_string_cost_a_stream_no_work_and_those_outside_do():
+    table = dumps({"csv": '1,2,3,"a"\n' * 10 + "1," * 300_000})
+    assert replay(calls_to("f" * 6, table), targets=()).verdicts == ["ok"] * 6
+    for text in (dumps({"a": [1] * 2000}), dumps({'\\"': [1] * 2000, "b": "\\"})):
+        assert decoding_steps(text, as_json=True) == decoding_steps(text) > 4000
+
+
+def test_progress_passes_over_what_one_record_brings_beyond_its_limit(monkeypatch):
+    monkeypatch.setattr("toolwire.progress._MARKS_PER_RECORD", 1000)
+    text = dumps({f"k{n}": 0 for n in range(200)})
+    first = chunk(*(entry(n, f"c{n}", "f", text) for n in range(3)))
+    events = [first, chunk(entry(3, "c3", "f", text), finish="tool_calls")]
+    envelopes = list(toolwire.parse(events, progress=True))
+    told = [each for each in envelopes if each.kind == "progress"]
+    assert [each.index for each in told if each.event == "started"] == [0, 1, 2, 3]
+    assert {each.index for each in told if each.event == "argument"} == {0, 3}
+    assert [each.status for each in envelopes if each.kind == "call"] == ["ok"] * 4
+
+
+# Events times streams
+
+
+def test_a_response_in_mid_call_is_flagged_once_however_many_ids_change():
+    heads = [chunk(entry(0, f"c{n}", "f", '{"a'), response_id=f"r{n}") for n in range(50)]
+    strays = [chunk(entry(0, None, None, "a"), response_id=f"x{n}") for n in range(50)]
+    capture = Capture()
+    bare = (Record(None, data=Raw(dumps(event).encode())) for event in heads + strays)
+    mixed = [named.stream for each in bare for named in capture.name(each) if named.flag == "mixed"]
+    assert len(set(mixed)) == 50 and len(mixed) < 100
+
+
+def test_an_error_looks_only_at_responses_that_have_changed_since_the_last(monkeypatch):
+    looks = []
+
+    class Track(splitter._Track):
+        def __getattribute__(self, name):
+            looks.append(name)
+            return super().__getattribute__(name)
+
+    ids = [f"r{n}" for n in range(100)]
+    events = [chunk(entry(0, each, "f", '{"a":1}'), response_id=each) for each in ids]
+    events += [chunk(finish="tool_calls", response_id=each) for each in ids]
+    error = {"error": {"message": "overloaded"}}
+    monkeypatch.setattr(splitter, "_Track", Track)
+    run = Run(as_file=True).feed([*events, error])
+    looks.clear()
+    assert not run.feed([error] * 20).letters and len(looks) < 100
+    run.feed([chunk(entry(0, None, None, " "), response_id="r5"), events[106], error]).close()
+    voided = {call["stream"] for call in run.calls if call["status"] != "ok"}
+    assert voided == {"r99", "r5", "r6"}
+
+
 # Calls times events
+
+
+def test_a_record_of_as_many_events_as_allowed_is_within_the_budget(monkeypatch):
+    monkeypatch.setattr("toolwire.response.READING_STEPS", READING_STEPS // 100)
+    most = Settings().max_record_events // 100
+    thought = {"model": "m", "message": {"role": "assistant", "thinking": "a"}, "done": False}
+    call = streamed("ollama-native", [PAY])
+    assert replay([[*[thought] * (most - len(call)), *call]]).verdicts == ["ok"]
+
+
+@pytest.mark.parametrize("value", ["[],", "1,"])
+def test_dense_arguments_are_charged_however_a_large_record_cuts_them(monkeypatch, value):
+    monkeypatch.setattr("toolwire.response.READING_STEPS", 20_000)
+    deltas = [chunk(entry(0, None, None, value * 5000))] * 120
+    run = replay([chunk(entry(0, "c", "f", "[")), deltas])
+    assert run.verdicts == ["budget_exceeded"] and run.end["finish"] == "error"
+
+
+def test_copies_of_arguments_are_charged(monkeypatch):
+    monkeypatch.setattr("toolwire.schemas.stream_budget._LEAST_STEPS", 15_000)
+    text = dumps({"a": [1] * 2000})
+    *events, last = streamed("openai-responses", [Call("f", text)])
+    done = next(each for each in events if each["type"].endswith("arguments.done"))
+    again = {**done, "arguments": f"{text} ", "sequence_number": None}
+    assert replay([*events, last], max_normalize_steps=1000).verdicts == ["ok"]
+    run = replay([*events, again, last], max_normalize_steps=1000)
+    assert "comparing copies" in run.call["error"]["message"]
 
 
 def test_fragments_that_are_each_compared_with_every_call_use_up_the_budget(monkeypatch):
@@ -214,6 +307,17 @@ def test_definitions_that_left_the_cache_are_read_again(monkeypatch):
     first = loader.load(dumps(toolbox(f=wide(2))).encode())
     loader.load(dumps(toolbox(f=wide(3))).encode())
     assert set(first.find("f").root.names) == {"p0", "p1"}
+
+
+def test_what_is_counted_for_shared_tools_does_not_depend_on_the_cache(monkeypatch):
+    def counted():
+        lists = [toolbox(f=wide(200)), toolbox(g=wide(200))] * 5
+        records = [{"stream": f"s{n}", "tools": tools} for n, tools in enumerate(lists)]
+        return Run().feed(records).engine.buffered_bytes
+
+    roomy = counted()
+    monkeypatch.setattr(toolboxes, "MAX_CACHED_TOOLBOXES", 1)
+    assert counted() == roomy
 
 
 def test_many_calls_in_few_bytes_are_noticed_at_once():

@@ -121,7 +121,7 @@ def test_a_long_argument_is_scanned_once_and_only_previewed(monkeypatch):
 
 def test_a_thousand_interleaved_calls_cost_a_fixed_number_of_looks_a_record(monkeypatch):
     looks, gather = [], progress._CallNews.gather
-    monkeypatch.setattr(progress._CallNews, "gather", lambda call: looks.append(1) or gather(call))
+    monkeypatch.setattr(progress._CallNews, "gather", lambda *a: looks.append(1) or gather(*a))
     events = [fragment('{"a":', n, "f") for n in range(1000)]
     events += [fragment("1}", n) for n in range(1000)]
     told = news(events)
