@@ -56,8 +56,13 @@ class Fetcher:
         """Wait some seconds, at almost no cost, or until there is something to `read`."""
         self._awaited = offset, await self._ask(offset, min(REST_SECONDS, self._cluster.timeout))
 
+    def drop_unread(self) -> None:
+        """A batch that is half read may hold a decoder, which other partitions wait for."""
+        self._slices = iter(())
+
     async def _ask(self, offset: int, rest: float) -> Answer | None:
-        self._position, self._slices = offset, iter(())
+        self._position = offset
+        self.drop_unread()
         while True:
             answer = await self._cluster.retrying(self._action, partial(self._fetch, rest), rest)
             if answer:

@@ -65,7 +65,7 @@ class Runner:
         self._lag = self._buffered_bytes = 0
         self._measured_at = 0.0
         self._timeout = cluster.timeout
-        self.working = self.computing = self.resting = False
+        self.working = self.computing = self.queued = self.resting = False
         self.stepped_at = self.moved_at = time.monotonic()
 
     def lag(self) -> int:
@@ -83,9 +83,6 @@ class Runner:
 
     def remembered_bytes(self) -> int:
         return self._partition.remembered_bytes if self._partition else 0
-
-    def pending_outputs(self) -> int:
-        return len(self._partition.engine.outputs) if self._partition else 0
 
     @property
     def knows_lag(self) -> bool:
@@ -147,8 +144,13 @@ class Runner:
     async def _compute(self, job: Callable[[], None]) -> None:
         if time.monotonic() - self._measured_at >= STALE_SECONDS:
             self.buffered_bytes()
-        self.computing = True
-        await self._turns.run(self._number, job)
+
+        def turn() -> None:
+            self.moved_at, self.queued = time.monotonic(), False
+            job()
+
+        self.computing = self.queued = True
+        await self._turns.run(self._number, turn)
         self.computing = False
 
     async def _back_off(self, error: BrokerError) -> None:

@@ -58,7 +58,9 @@ class Worker:
         if self._ticked_at < stale:
             return "the event loop is stuck"
         for number, runner in self._runners.items():
-            if runner.working and max(runner.stepped_at, runner.moved_at) < stale:
+            # One that waits for a thread is held up by another, which answers for it.
+            should_move = (runner.working or runner.computing) and not runner.queued
+            if should_move and max(runner.stepped_at, runner.moved_at) < stale:
                 return f"partition {number} is stuck"
         return None
 
@@ -114,15 +116,9 @@ class Worker:
         self._tasks.start_soon(guarded)
 
     async def _tick(self) -> None:
-        """While streams keep ending, those who wait for an engine thread are not stuck."""
-        pending = 0
         while True:
             self._ticked_at = time.monotonic()
-            computing = [runner for runner in self._runners.values() if runner.computing]
-            before, pending = pending, sum(runner.pending_outputs() for runner in computing)
-            for runner in computing if pending > before else ():
-                runner.moved_at = self._ticked_at
-            # Nor are those who wait because a broker has asked them to.
+            # Those who wait because a broker has asked them to are not stuck.
             if self._runners and self._cluster.client.write_throttle():
                 for runner in self._runners.values():
                     runner.moved_at = self._ticked_at

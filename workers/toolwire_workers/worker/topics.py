@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
+from toolwire.settings import MAX_RECORD_BYTES
 from toolwire_workers.errors import RefusedError, UsageError
 from toolwire_workers.kafka.client import LATEST, READ_UNCOMMITTED, Cluster, Topic
 from toolwire_workers.kafka.failures import broker_call
 from toolwire_workers.kafka.fetcher import Fetcher
 from toolwire_workers.kafka.producer import deliver, open_producer
-from toolwire_workers.kafka.records import Outgoing, check_message_limit
+from toolwire_workers.kafka.records import Fetched, Outgoing, check_message_limit
 from toolwire_workers.kafka.topics import ensure_topic
 from toolwire_workers.worker.limits import Limits, Refusals, before_recompression
 from toolwire_workers.worker.options import WorkerOptions
@@ -93,9 +94,17 @@ class KafkaPartitionClient:
         self._journal = options.journal
         self._partition = partition
         self.limits = limits
-        reader = Fetcher(cluster, options.input_topic, partition)
-        self.read_input, self.await_input = reader.read, reader.rest
-        self.read_journal = Fetcher(cluster, self._journal, partition).read
+        self._input = Fetcher(cluster, options.input_topic, partition)
+        self._rows = Fetcher(cluster, self._journal, partition)
+        self.await_input, self.read_journal = self._input.rest, self._rows.read
+
+    async def read_input(self, offset: int, max_record_bytes: int = MAX_RECORD_BYTES) -> Fetched:
+        self._rows.drop_unread()  # a recovery has read all that it needs of the journal
+        return await self._input.read(offset, max_record_bytes)
+
+    def close(self) -> None:
+        self._input.drop_unread()
+        self._rows.drop_unread()
 
     async def committed(self) -> tuple[int, str] | None:
         where = self._options.group, self._options.input_topic, self._partition
@@ -138,4 +147,5 @@ async def claim_partition(
     await cluster.refresh()
     name = options.transactional_id(partition)
     async with open_producer(cluster.options, smallest, name, shared=cluster.client) as producer:
-        yield KafkaPartitionClient(cluster, producer, options, partition, limits)
+        with closing(KafkaPartitionClient(cluster, producer, options, partition, limits)) as client:
+            yield client

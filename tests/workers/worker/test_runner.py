@@ -1,0 +1,102 @@
+"""What a partition's runner gives back when it fails, and when it counts as stuck."""
+
+import asyncio
+import gc
+import threading
+import time
+
+import cramjam
+import pytest
+from msgspec import structs
+
+from benchmarks.batches import encode_records, packed_batch, send_batches
+from devtools.cluster import create_topic
+from devtools.traffic import payment
+from tests.support.kafka_flows import verdicts
+from tests.support.simulation import OPTIONS
+from toolwire_workers.engine_options import EngineOptions, load_setup
+from toolwire_workers.kafka.client import connect
+from toolwire_workers.kafka.options import KafkaOptions
+from toolwire_workers.worker.monitoring import Metrics
+from toolwire_workers.worker.runner import Runner
+from toolwire_workers.worker.service import Worker
+from toolwire_workers.worker.topics import KafkaPartitionClient, claim_partition
+from toolwire_workers.worker.turns import Turns
+
+
+@pytest.fixture
+def no_collector():
+    """A worker collects its old cycles very seldom."""
+    gc.disable()
+    yield
+    gc.enable()
+    gc.collect()
+
+
+def options_for(topics):
+    names = {"input_topic": topics.input, "output_topic": topics.output, "group": topics.group}
+    return structs.replace(OPTIONS, **names, dead_letter_topic=topics.dead, journal_topic=None)
+
+
+def batch_for_the_only_decoder(first, last):
+    records = [*first, *[(b"filler", b"x" * 100_000)] * 90, *last]
+    packed = bytes(cramjam.zstd.compress(encode_records(records), level=20))
+    return packed_batch(4, packed, len(records))
+
+
+async def test_a_failure_within_a_batch_gives_its_decoder_back(
+    kafka, topics, monkeypatch, no_collector
+):
+    first, last = ([(name.encode(), value) for value in payment(name)] for name in "ab")
+    await send_batches(kafka, topics.input, [batch_for_the_only_decoder(first, last)])
+    options, commit = options_for(topics), KafkaPartitionClient.commit
+
+    async def fenced_once(client, *arguments):
+        monkeypatch.undo()
+        async with claim_partition(cluster, options, 0):
+            await commit(client, *arguments)
+
+    monkeypatch.setattr(KafkaPartitionClient, "commit", fenced_once)
+    metrics, setup = Metrics(), load_setup(EngineOptions())
+    async with connect(KafkaOptions(bootstrap_servers=kafka, broker_timeout_seconds=30)) as cluster:
+        runner = Runner(0, cluster, options, setup, metrics, Turns(), lambda: True)
+        running = asyncio.create_task(runner.run())
+        try:
+            assert await verdicts(kafka, topics, 2) == [("a", "ok"), ("b", "ok")]
+        finally:
+            runner.stop()
+            await running
+    assert metrics.registry.get_sample_value("toolwire_broker_failures_total")
+
+
+async def test_the_journal_keeps_no_decoder_after_a_recovery(kafka, topics):
+    await create_topic(kafka, topics.journal, 1)
+    for topic in (topics.input, topics.journal):
+        await send_batches(kafka, topic, [batch_for_the_only_decoder([], [])])
+    async with (
+        connect(KafkaOptions(bootstrap_servers=kafka, broker_timeout_seconds=30)) as cluster,
+        claim_partition(cluster, options_for(topics), 0) as client,
+    ):
+        assert (await client.read_journal(0)).records
+        assert (await client.read_input(0)).records
+
+
+async def test_a_turn_can_be_stuck_and_the_wait_for_one_cannot(monkeypatch):
+    kafka, turns = KafkaOptions(bootstrap_servers="127.0.0.1:1"), Turns()
+    worker, begun, released = Worker(kafka, OPTIONS, None), threading.Event(), threading.Event()
+    cluster = type("Cluster", (), {"timeout": 10})
+    worker._runners = {0: (runner := Runner(0, cluster, OPTIONS, None, Metrics(), turns, bool))}
+    runner.working, runner.stepped_at, runner.moved_at = True, -1000, -1000
+    with turns.sending(1 << 30):
+        turn = asyncio.create_task(runner._compute(lambda: (begun.set(), released.wait(30))))
+        await asyncio.sleep(0.01)
+        waiting = worker.health()
+    await asyncio.to_thread(begun.wait, 30)
+    beginning = worker.health()
+    with monkeypatch.context() as later:
+        worker._ticked_at = now = time.monotonic() + 61
+        later.setattr(time, "monotonic", lambda: now)
+        lasting = worker.health()
+    released.set()
+    await turn
+    assert (waiting, beginning, lasting) == (None, None, "partition 0 is stuck")
