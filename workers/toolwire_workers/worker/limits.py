@@ -55,7 +55,7 @@ class Refusals:
     def __init__(self, options: WorkerOptions) -> None:
         self._options = options
         self._ceilings: dict[str, int] = {}
-        self._need_keys = self._give_up_letters = False
+        self._need_keys = self._letter_failed = self._give_up_letters = False
 
     def note(self, error: RecordRefusedError) -> None:
         ceiling = self._ceilings.get(error.topic)
@@ -63,7 +63,12 @@ class Refusals:
             lower = error.size // 2 if ceiling else before_recompression(error.size)
             self._ceilings[error.topic] = max(lower, SMALLEST_LIMIT)
         elif error.topic == self._options.dead_letter_topic:
-            self._need_keys, self._give_up_letters = True, self._need_keys
+            self._give_up_letters = self._letter_failed
+            self._need_keys = self._letter_failed = True
+
+    def note_letters_taken(self) -> None:
+        """A passing fault can look like a refusal, so only two in a row give letters up."""
+        self._letter_failed = False
 
     def apply(self, limits: Limits) -> Limits:
         """Letters are given up for one claim only."""

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 from collections.abc import Callable
 
 import anyio
@@ -49,6 +50,7 @@ class Runner:
         metrics: Metrics,
         turns: Turns,
         group_is_settled: Callable[[], bool],
+        on_drop: Callable[[], None],
     ) -> None:
         self._number = number
         self._cluster = cluster
@@ -57,6 +59,7 @@ class Runner:
         self._metrics = metrics
         self._turns = turns
         self._group_is_settled = group_is_settled
+        self._on_drop = on_drop
         self._outage = Outage(options.outage_seconds, metrics, {"partition": number})
         self._refusals = Refusals(options)
         self._scope = anyio.CancelScope()
@@ -112,6 +115,12 @@ class Runner:
                 except BrokerError as error:
                     if not self._stopping:
                         await self._back_off(error)
+        self._drop_partition()
+
+    def _drop_partition(self) -> None:
+        if self._partition:
+            self._partition = None
+            self._on_drop()
 
     async def _own(self) -> None:
         started = time.monotonic()
@@ -155,7 +164,8 @@ class Runner:
 
     async def _back_off(self, error: BrokerError) -> None:
         unsent = self._partition.outbox.size if self._partition else 0
-        self._partition = None
+        traceback.clear_frames(error.__traceback__)  # which hold the partition too
+        self._drop_partition()
         if isinstance(error, RecordRefusedError):
             self._refusals.note(error)
         timeout = self._cluster.timeout * (1 + unsent // BYTES_PER_TIMEOUT)
@@ -184,6 +194,8 @@ class Runner:
         if committed is None:
             return
         self._metrics.count(committed, wall_clock())
+        if committed.dead_letters and not committed.refused_offsets:
+            self._refusals.note_letters_taken()
         self._metrics.lost_records.inc(partition.losses.records)
         self._metrics.lost_streams.inc(partition.losses.streams)
         partition.losses = Losses()

@@ -1,6 +1,7 @@
 """The worker process: one runner for each assigned partition, until a signal or a fatal error."""
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -46,7 +47,7 @@ class Worker:
         self._turns = Turns()
         self._runners: dict[int, Runner] = {}
         self._running = 0
-        self._joined = self._draining = False
+        self._joined = self._draining = self._has_garbage = False
         self._ticked_at = time.monotonic()
         self._failure: RunError | UsageError | None = None
         metrics.ready.set_function(lambda: self.readiness() is None)
@@ -122,7 +123,14 @@ class Worker:
             if self._runners and self._cluster.client.write_throttle():
                 for runner in self._runners.values():
                     runner.moved_at = self._ticked_at
+            if self._has_garbage:
+                self._has_garbage = False
+                gc.collect()
             await anyio.sleep(1)
+
+    def _note_garbage(self) -> None:
+        """A dropped partition's open streams are cycles, and old ones are seldom collected."""
+        self._has_garbage = True
 
     async def _start(self) -> None:
         async with connect_patiently(self._kafka) as self._cluster:
@@ -194,6 +202,7 @@ class Worker:
             self._metrics,
             self._turns,
             lambda: self._membership.settled,
+            self._note_garbage,
         )
 
         async def run() -> None:
