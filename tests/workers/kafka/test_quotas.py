@@ -14,7 +14,7 @@ from devtools.cluster import create_topic, create_topics, read_committed
 from devtools.envelopes import response, write_envelopes
 from devtools.traffic import chat_events, wrap
 from tests.support.kafka import broker_or_skip
-from tests.support.kafka_flows import on_topic, produce, toolwire, verdicts
+from tests.support.kafka_flows import eventually, on_topic, produce, toolwire, verdicts
 from toolwire_workers import Executor, KafkaOptions, Reader
 from toolwire_workers.errors import BrokerError
 from toolwire_workers.kafka.client import LATEST, connect
@@ -95,6 +95,15 @@ async def test_a_worker_and_the_commands_read_under_a_fetch_quota(address, start
         counted = toolwire("stats", *on_topic(address, topics.dead))
     assert counted.returncode == 0
     assert counted.stdout == toolwire("stats", *on_topic(address, topics.dead)).stdout
+
+
+async def test_the_lag_is_true_while_a_quota_lets_nothing_be_fetched(address, start_worker):
+    topics = await create_topics(address)
+    worker = start_worker(address, topics).wait_ready()
+    async with quota(address, "consumer_byte_rate", 8192):
+        await produce(address, topics.input, "s", [b"x" * 80_000])
+        eventually(lambda: worker.metrics()['toolwire_lag_records{partition="0"}'] == 1, 30)
+        assert worker.metrics()["toolwire_records_total"] == 0
 
 
 async def test_a_reader_and_an_executor_wait_out_a_fetch_quota(address, tmp_path):

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from aiokafka import AIOKafkaClient, errors
 from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.structs import BrokerMetadata
@@ -133,8 +134,13 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
         return self._pool(self._address(node_id)).throttle(api_key)
 
     def write_throttle(self) -> float:
-        pools = self._pools.values()
-        return max((pool.throttle(ProduceRequest.API_KEY) for pool in pools), default=0.0)
+        return self._longest_throttle(ProduceRequest.API_KEY)
+
+    def read_throttle(self) -> float:
+        return self._longest_throttle(FetchRequest.API_KEY)
+
+    def _longest_throttle(self, api_key: int) -> float:
+        return max((pool.throttle(api_key) for pool in self._pools.values()), default=0.0)
 
     async def ask_any(self, request: Any, first: Address | None = None) -> Any:
         """The first answer. The request must be safe to repeat, since several may get it."""

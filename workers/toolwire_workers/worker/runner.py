@@ -19,7 +19,7 @@ from toolwire_workers.worker.partition import Losses, Partition
 from toolwire_workers.worker.topics import claim_partition
 from toolwire_workers.worker.turns import Turns
 
-# Many large streams can end at once. A transaction that failed gets, the next time, one more
+# One stream's envelopes can be large. A transaction that failed gets, the next time, one more
 # timeout for each this many bytes, or it might never go through.
 BYTES_PER_TIMEOUT = 32 << 20
 LONGEST_TIMEOUT = 600.0
@@ -66,6 +66,7 @@ class Runner:
         self._stopping = False
         self._partition: Partition | None = None
         self._lag = self._buffered_bytes = 0
+        self._end = 0  # as `refresh_lag` found it: a throttled fetch does not tell it
         self._measured_at = 0.0
         self._timeout = cluster.timeout
         self.working = self.computing = self.queued = self.resting = False
@@ -90,6 +91,8 @@ class Runner:
     @property
     def knows_lag(self) -> bool:
         """It does not while it is recovering, waiting or otherwise not reading."""
+        if self._cluster.client.read_throttle():
+            return False
         return self.resting or (self.working and time.monotonic() - self.stepped_at < STALE_SECONDS)
 
     async def refresh_lag(self) -> None:
@@ -97,7 +100,7 @@ class Runner:
         where = (self._options.input_topic, self._number)
         committed = await cluster.committed(self._options.group, *where)
         start = committed[0] if committed else await cluster.offset_at(*where, EARLIEST)
-        end = await cluster.offset_at(*where, LATEST, READ_UNCOMMITTED)
+        self._end = end = await cluster.offset_at(*where, LATEST, READ_UNCOMMITTED)
         if self.stepped_at == stepped_at:
             self._lag = max(0, end - start)
 
@@ -123,7 +126,7 @@ class Runner:
             self._on_drop()
 
     async def _own(self) -> None:
-        started = time.monotonic()
+        started, self._end = time.monotonic(), 0
         cluster = self._cluster.with_timeout(self._timeout)
         async with claim_partition(cluster, self._options, self._number, self._refusals) as client:
             self._partition = partition = Partition(
@@ -158,7 +161,7 @@ class Runner:
             self.moved_at, self.queued = time.monotonic(), False
             job()
 
-        self.computing = self.queued = True
+        self.queued = self.computing = True
         await self._turns.run(self._number, turn)
         self.computing = False
 
@@ -188,7 +191,7 @@ class Runner:
 
     def _report(self, partition: Partition, committed: Outbox | None) -> None:
         self.stepped_at = time.monotonic()
-        self._lag = max(0, partition.end - (partition.committed or 0))
+        self._lag = max(0, max(partition.end, self._end) - (partition.committed or 0))
         if not partition.has_uncommitted:
             self._outage.end()
         if committed is None:
