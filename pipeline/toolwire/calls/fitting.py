@@ -68,7 +68,7 @@ def fit_stream(judged: list[Judged], end: EndEnvelope, settings: Settings) -> li
     for build, verdict in judged:
         calls.append(_fit_call(build, verdict, own))
         if (left := left - len(calls[-1][1])) < 0:
-            calls = list(_share(judged, room, len(end.meta or b""), own, settings))
+            calls = list(_share(judged, room, end, own, settings))
             left = room - sum(len(encoded) for _, encoded in calls)
             break
     end.calls, end.rejected = len(calls), sum(call.error is not None for call, _ in calls)
@@ -78,7 +78,7 @@ def fit_stream(judged: list[Judged], end: EndEnvelope, settings: Settings) -> li
 
 def _least_for_end(end: EndEnvelope, settings: Settings) -> int:
     """Its text gives way to the calls, and the rest does not."""
-    size = _LEAST_ENVELOPE + len(end.stream) + len(end.meta or b"")
+    size = _LEAST_ENVELOPE + len(encode(end.stream)) + len(end.meta or b"")
     return min(size, settings.max_envelope_bytes, settings.max_output_bytes // 4)
 
 
@@ -87,15 +87,18 @@ def _output_limit(size: int, settings: Settings) -> _Limit:
 
 
 def _share(
-    judged: list[Judged], room: int, meta: int, own: _Limit, settings: Settings
+    judged: list[Judged], room: int, end: EndEnvelope, own: _Limit, settings: Settings
 ) -> Iterator[tuple[CallEnvelope, bytes]]:
     """Set aside room for each call's rejection, then for its arguments, then for what is spare."""
     needs, shares = [], []
+    for_rejection = min(_REJECTION_BYTES + len(encode(end.stream)), room // len(judged))
+    meta = len(end.meta or b"")
     for build, verdict in judged:
         envelope = build(verdict)
         envelope.original = envelope.providers = envelope.meta = None
+        envelope.diagnostics = bound_diagnostics(verdict.diagnostics, 1)
         needs.append(len(encode(envelope)) + meta + _NOTICE_BYTES)
-        shares.append(min(needs[-1], _REJECTION_BYTES + len(envelope.stream), room // len(judged)))
+        shares.append(min(needs[-1], for_rejection))
     spare = room - sum(shares)
     for place, need in enumerate(needs):
         if need - shares[place] <= spare and need - _NOTICE_BYTES <= own.size:

@@ -272,6 +272,7 @@ _COERCIONS = {
     ARRAY: ("coerced_array", "an array"),
     OBJECT: ("coerced_object", "an object"),
 }
+_PATH_CHARACTERS = 10_000  # for one call: each path repeats the keys above it, however long
 # Gives a value and where it ends. Only keys are used, so numbers are not converted.
 _scan = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 
@@ -288,7 +289,7 @@ def rewrite(
 class _ArgumentsWriter:
     def __init__(self, strings: StringDecoder, detailed: int) -> None:
         self._known = strings.known
-        self._detailed = detailed
+        self._detailed, self._path_room = detailed, _PATH_CHARACTERS
         self._bare: dict[str, Diagnostic] = {}
         self.pieces: list[str] = []
         self.diagnostics: list[Diagnostic] = []
@@ -331,13 +332,14 @@ class _ArgumentsWriter:
         return end + 1
 
     def _note(self, code: str, place: Place, text: str | None, noun: str) -> None:
-        if len(self.diagnostics) >= self._detailed:
+        if len(self.diagnostics) >= self._detailed or self._path_room <= 0:
             if code not in self._bare:
                 self._bare[code] = Diagnostic(code, "", "One more change of this kind.")
             self.diagnostics.append(self._bare[code])
-        elif text is None:
+            return
+        if text is None:
             message = "Dropped a null from an optional property that does not allow it."
-            self.diagnostics.append(Diagnostic(code, pointer(place), message))
         else:
             message = f"Read the string {show(text, 60)} as {noun}."
-            self.diagnostics.append(Diagnostic(code, pointer(place), message))
+        self.diagnostics.append(Diagnostic(code, path := pointer(place), message))
+        self._path_room -= len(path)

@@ -109,6 +109,27 @@ def test_a_meta_that_fits_no_envelope_is_not_copied_for_each_call(monkeypatch):
     assert all("retry" in call and "takes 1100" in call["error"]["message"] for call in run.calls)
 
 
+def test_a_name_that_grows_when_it_is_escaped_keeps_the_output_within_its_limit():
+    records = wrap(calls_to(["f"] * 50), "\x01" * 1000, meta="m" * 12_000)
+    run = Run(max_output_bytes=600_000).feed(records)
+    assert sum(map(len, run.encoded)) <= 600_000 and run.end["calls"] == 50
+
+
+def test_a_long_key_is_not_repeated_for_every_change_under_it():
+    tools = toolbox(f={"additionalProperties": {"items": {"type": "integer"}}})
+    run = replay(calls_to("f", dumps({"k" * 900: ["1"] * 50})), tools=tools)
+    paths = [each.get("path", "") for each in run.call["diagnostics"]]
+    assert run.verdicts == ["ok"] and len(paths) == 50
+    assert paths[0].endswith("k/0") and sum(map(len, paths)) < 11_000
+
+
+def test_no_call_is_rejected_to_leave_room_for_the_diagnostics_of_another():
+    tools = toolbox(f={"additionalProperties": {"items": {"type": "integer"}}})
+    events = calls_to("f" * 20, dumps({"a": ["1"] * 90, "b": "x" * 4000}))
+    run = replay(events, tools=tools, max_output_bytes=150_000)
+    assert run.verdicts == ["ok"] * 20 and sum(map(len, run.encoded)) <= 150_000
+
+
 def test_text_gives_way_to_calls_in_the_output():
     events = [says("t" * 60_000), *streamed("openai-chat", [Call("f", dumps({"s": "x" * 9000}))])]
     run = replay(events, turns=True, max_output_bytes=80_000)
