@@ -25,6 +25,7 @@ class Draft:
         "hashed_id",
         "held_bytes",
         "id",
+        "id_shift",
         "markup",
         "misnamed",
         "name",
@@ -55,6 +56,7 @@ class Draft:
         # Envelope ids never move, so they are hashed as the first release read the stream. It
         # reported this many more calls at this place, and may have given this one another call id.
         self.phantoms = 0
+        self.id_shift = 0  # the phantoms of its choice up to here, summed when the choice closes
         self.hashed_id: str | None = None
         self.fault: Fault | None = None
         self.void: str | None = None  # why the provider withdrew it
@@ -65,10 +67,10 @@ class Draft:
         labels = sum(map(getsizeof, texts)) + sum(map(len, self.opaque.values()))
         return _OVERHEAD + self.held_bytes + self.arguments.buffered_bytes + labels
 
-    def digest(self, salt: bytes) -> str:
+    def hash_text(self, salt: bytes) -> str:
         """A hash of the model's own text. Arguments read from markup depend on the schema."""
         if not self.markup:
-            return self.arguments.digest(salt)
+            return self.arguments.hash_text(salt)
         return blake2b(
             salt + self.markup.encode(errors="surrogatepass"), digest_size=16
         ).hexdigest()

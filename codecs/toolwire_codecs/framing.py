@@ -19,10 +19,10 @@ from msgspec import Struct
 from toolwire_codecs.dialect import is_error, outline_of
 from toolwire_codecs.json.lexer import Lexer
 from toolwire_codecs.json.raw import is_json, text_of
+from toolwire_codecs.limits import MAX_RECORD_EVENTS
 
 DONE = b"[DONE]"
 MAX_EVENT_BYTES = 64 << 20
-MAX_RECORD_EVENTS = 100_000
 HEAD_BYTES = 200
 
 

@@ -1,7 +1,6 @@
 """A Kafka value or a line of a log as a `Record`, and the events that a record holds."""
 
 import re
-from collections.abc import Callable
 from functools import cache
 from io import BytesIO
 from typing import Annotated, Any, Literal, TypeAlias
@@ -13,9 +12,10 @@ from toolwire_codecs import framing
 from toolwire_codecs.dialect import ABSENT, Outline, outline_of
 from toolwire_codecs.findings import UnreadableError as UnreadableError
 from toolwire_codecs.findings import shorten
-from toolwire_codecs.framing import DONE, MAX_RECORD_EVENTS
+from toolwire_codecs.framing import DONE
 from toolwire_codecs.json.lexer import MAX_VALUES, TOO_MANY_VALUES, count_values
 from toolwire_codecs.json.raw import decode_tolerantly, items, string, text_of, without_mark
+from toolwire_codecs.limits import MAX_RECORD_EVENTS
 from toolwire_codecs.providers import DIALECTS, detect
 from toolwire_codecs.targets import Target
 
@@ -77,7 +77,6 @@ class _BareEvent(Struct, gc=False):
 
 # One JSON object, `DONE`, or the error that stands in the place of an event.
 EventText: TypeAlias = bytes | UnreadableError
-RecordReader: TypeAlias = Callable[[bytes, str | None, int | None], Record]
 
 _RECORD = msgspec.json.Decoder(Record)
 _BARE = msgspec.json.Decoder(_BareEvent)

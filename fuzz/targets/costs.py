@@ -52,7 +52,7 @@ def check_records(values: list[bytes]) -> None:
 
     # The first run has filled the caches, which have bounds of their own.
     engine = Engine(_SETTINGS, loader=loader)
-    held = _held_after(lambda: (feed(), engine.take()))
+    held = held_after(lambda: (feed(), engine.take()))
     assert held <= 1.25 * engine.buffered_bytes + 30_000, "memory was not counted"
 
 
@@ -87,7 +87,7 @@ def _work(job: Callable[[], object]) -> tuple[int, int]:
     return lines, steps
 
 
-def _held_after(job: Callable[[], object]) -> int:
+def held_after(job: Callable[[], object]) -> int:
     tracemalloc.start()
     try:
         job()

@@ -139,7 +139,7 @@ def _labels_are_unsound(calls: list[_Labelled], values: _Values, declared: Colle
     some_are_empty = any(_is_empty(values[call]) for call in calls)
     if not some_are_empty and all(
         c.draft.id
-        and _is_object(values[c])
+        and _decodes_to_object(values[c])
         and not (c.out_of_place or c.draft.notes or c.shares_id)
         for c in irregular
     ):
@@ -232,7 +232,7 @@ def _is_empty(value: Decoded | Fault) -> bool:
     return isinstance(value, Decoded) and value.value == {}
 
 
-def _is_object(value: Decoded | Fault) -> bool:
+def _decodes_to_object(value: Decoded | Fault) -> bool:
     return isinstance(value, Decoded) and isinstance(value.value, dict)
 
 
@@ -323,7 +323,7 @@ class Merger:
             if (shared or call.relabelled) and call.draft.notes.keys() & _NAMED_AGAIN:
                 call.draft.doubt("its name came again under new labels, as another call's would")
 
-        if any(call.draft.phantoms for call in calls) and any(map(_is_tangled, calls)):
+        if any(call.draft.id_shift for call in calls) and any(map(_is_tangled, calls)):
             for call in calls:
                 call.draft.doubt("a name that grows may begin another call")
 

@@ -10,8 +10,9 @@ from toolwire.schemas.limits import READING_STEPS, Budget
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.dialect import Dialect, is_error, is_filler, outline_of
 from toolwire_codecs.finish_reasons import Outcome
-from toolwire_codecs.framing import DONE, MAX_RECORD_EVENTS
+from toolwire_codecs.framing import DONE
 from toolwire_codecs.json.arguments import ArgumentDecoder
+from toolwire_codecs.limits import MAX_RECORD_EVENTS
 from toolwire_codecs.providers import detect
 from toolwire_codecs.records import Record, UnreadableError, describe, events_in
 from toolwire_codecs.replies import TurnSink, Words

@@ -174,9 +174,9 @@ class Choice:
 
     def close(self, budget: Budget) -> list[Draft]:
         """The calls, in order of first appearance."""
-        phantoms = 0
+        shift = 0
         for draft in self.drafts:
-            phantoms = draft.phantoms = phantoms + draft.phantoms  # from here on, a running total
+            shift = draft.id_shift = shift + draft.phantoms
             if draft.copy:
                 draft.use_copy()
         if self._merger:
@@ -305,7 +305,7 @@ class Response:
 
     def shed_text(self) -> None:
         if self.allowance:
-            self.allowance.limit = 0
+            self.allowance.shed()
         for choice in self.choices.values():
             if isinstance(choice.turn, TurnBuilder):
                 choice.turn.shed()

@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from toolwire_codecs.limits import MAX_RECORD_BYTES, MAX_RECORD_EVENTS
 from toolwire_codecs.targets import DEFAULT_TARGETS, Target
-
-MAX_RECORD_BYTES = 32 * 1024 * 1024
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -74,7 +73,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_record_bytes: Annotated[
         int, Meta(ge=1000, description="size of one record or line, once inflated")
     ] = MAX_RECORD_BYTES
-    max_record_events: Annotated[int, Meta(ge=1, description="events in one record")] = 100_000
+    max_record_events: Annotated[int, Meta(ge=1, description="events in one record")] = (
+        MAX_RECORD_EVENTS
+    )
     max_turn_bytes: Annotated[
         int, Meta(ge=1, description="text, reasoning and other parts kept for a stream's turns")
     ] = 900_000

@@ -22,7 +22,7 @@ time, and asks the stream which deadline applies.
 """
 
 from array import array
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import cache
 from sys import getsizeof
 from types import GenericAlias
@@ -36,10 +36,11 @@ from toolwire.envelopes import Finish
 from toolwire.outputs import DeadLetter
 from toolwire.probe import Probe, probes_of
 from toolwire.response import Response, TooManyCallsError
-from toolwire.schemas import Toolbox, ToolLoader, ToolsError
+from toolwire.schemas import Toolbox, ToolLoader
 from toolwire.schemas.errors import OverBudgetError
 from toolwire.schemas.rejections import stream_budget_exceeded
 from toolwire.settings import Settings
+from toolwire.stream_options import StreamOptions
 from toolwire_codecs.calls import ambiguous
 from toolwire_codecs.dialect import (
     ABSENT,
@@ -55,9 +56,7 @@ from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.finish_reasons import Outcome
 from toolwire_codecs.framing import DONE, too_long
 from toolwire_codecs.json.lexer import MAX_VALUES
-from toolwire_codecs.json.pointer import split_pointer
-from toolwire_codecs.json.raw import JsonText, items, text_of
-from toolwire_codecs.json.values import compact_member
+from toolwire_codecs.json.raw import items
 from toolwire_codecs.providers import DIALECTS, detect
 from toolwire_codecs.records import Record, UnreadableError, describe, events_in
 from toolwire_codecs.unread_calls import call_names_in
@@ -121,58 +120,13 @@ class _Early(Struct, gc=False):
     source: Any
 
 
-class Options:
-    """What a stream's wrapped records have said about the stream itself."""
-
-    __slots__ = ("_tenant_at", "await_end", "meta", "targets", "tenant", "tools", "tools_size")
-
-    def __init__(self, settings: Settings, tools: Toolbox | None) -> None:
-        self.await_end = False
-        self.meta: Raw | None = None
-        self.targets = settings.targets
-        self.tools: Toolbox | Fault | None = tools
-        self.tools_size = 0  # of its own, not of the configured ones
-        self.tenant = b""
-        self._tenant_at = settings.tenant
-
-    def update(self, record: Record, loader: ToolLoader | None) -> None:
-        """Without a loader, `tools` are ignored. Raises `msgspec.DecodeError` for a bad `meta`."""
-        if record.await_end:
-            self.await_end = True
-        if record.targets is not None:
-            self.targets = tuple(dict.fromkeys(record.targets))
-        if loader and (definitions := bytes(record.tools)) not in (b"", b"null"):
-            try:
-                self.tools = loader.load(definitions)
-                self.tools_size = self.tools.size
-            except ToolsError as error:
-                message = f"The stream's tool definitions cannot be used: {error}"
-                self.tools = Fault("invalid_schema", f"{message}. This is no mistake in the call.")
-        if record.meta and record.meta != self.meta:
-            meta = compact_member(record.meta, "meta")
-            if meta != b"null":
-                self.meta = Raw(meta)
-                self.tenant = b"" if self._tenant_at is None else _tenant(meta, self._tenant_at)
-
-    def declared_tools(self) -> Collection[str]:
-        return self.tools.names if isinstance(self.tools, Toolbox) else ()
-
-
-def _tenant(meta: bytes, pointer: str) -> bytes:
-    """Empty if `meta` names none. However a name is escaped, it is one tenant's."""
-    try:
-        return text_of(JsonText(b"[%b]" % meta).find("0", *split_pointer(pointer))) or b""
-    except ValueError:
-        return b""
-
-
 class Stream:
     """Only its own methods change it. `letters` is for the engine to take."""
 
     __slots__ = (
         "_call_names",
+        "_checksums",
         "_decode_delta",
-        "_digests",
         "_finishes_at_loss",
         "_held_bytes",
         "_loader",
@@ -213,7 +167,7 @@ class Stream:
         self.opened_at = self.seen_at = clock
         self.last_time: float = clock
         self.marked_at: int | None = None
-        self.options = Options(settings, tools)
+        self.options = StreamOptions(settings, tools)
         self.response = Response(settings, self.options.declared_tools)
         self.response.note_tools(tools)
         self.dialect: Dialect | None = None
@@ -227,7 +181,7 @@ class Stream:
         self._reader: Reader
         self._decode_delta: Callable[[bytes | Raw], object]
         self._short_path_bytes = _CLOSED  # the most that it takes in one record
-        self._digests = array("I")  # of the records applied so far, by `seq`
+        self._checksums = array("I")  # of the records applied so far, by `seq`
         self._held_bytes = 0
         self._measured: int | None = None
         self._loss: str | None = None  # how it is known that an event was lost
@@ -237,7 +191,7 @@ class Stream:
 
     @property
     def next_seq(self) -> int:
-        return len(self._digests)
+        return len(self._checksums)
 
     @property
     def may_settle(self) -> bool:
@@ -258,7 +212,7 @@ class Stream:
     def buffered_bytes(self) -> int:
         """All that it holds but its tools, which it may share."""
         if self._measured is None:
-            records = self._held_bytes + 8 * len(self._digests) + len(self.options.meta or b"")
+            records = self._held_bytes + 8 * len(self._checksums) + len(self.options.meta or b"")
             labels = getsizeof(self.name) + len(self.options.tenant)
             reader = self._reader.buffered_bytes if self.dialect else 0
             held = records + labels + reader + self.response.buffered_bytes
@@ -284,7 +238,7 @@ class Stream:
         # Nearly every record is in its turn and has only `data`, and is spared all but one call.
         if (
             size <= self._short_path_bytes
-            and (seq is None or seq == len(self._digests))
+            and (seq is None or seq == len(self._checksums))
             and record.tools is record.meta is ABSENT
             and not (self.early or record.end or record.await_end or record.flag or record.dialect)
             and record.targets is None
@@ -292,7 +246,7 @@ class Stream:
             if seq is None:
                 self.sequenced = False
             else:
-                self._digests.append(crc32(record.data))
+                self._checksums.append(crc32(record.data))
             try:
                 delta = self._decode_delta(record.data)
             except (ValueError, RecursionError):
@@ -344,25 +298,25 @@ class Stream:
             self._unreadable(UnreadableError(too_long(limit)), offset, source)
         elif record.flag and record.is_loss_notice:
             self._apply(record, offset, source)
-        elif self.early or not (record.seq is None or record.seq == len(self._digests)):
+        elif self.early or not (record.seq is None or record.seq == len(self._checksums)):
             self._reorder(record, size, offset, source)
         else:
             if record.seq is None:
                 self.sequenced = False
             else:
-                self._digests.append(digest(record))
+                self._checksums.append(checksum(record))
             self._apply(record, offset, source)
 
     def _reorder(self, record: Record, size: int, offset: int, source: Any) -> None:
-        seq, early, digests = record.seq, self.early, self._digests
+        seq, early, checksums = record.seq, self.early, self._checksums
         if seq is None:
             self.sequenced = False
-            self.lose(f"a record without `seq` came while record {len(digests)} was missing")
+            self.lose(f"a record without `seq` came while record {len(checksums)} was missing")
             self._give_up_gap()
             self._apply(record, offset, source)
-        elif seq < len(digests) or seq in early:
-            first = digest(early[seq].record) if seq in early else digests[seq]
-            if first != digest(record):
+        elif seq < len(checksums) or seq in early:
+            first = checksum(early[seq].record) if seq in early else checksums[seq]
+            if first != checksum(record):
                 self.lose(f"record {seq} came twice and said different things")
                 self._refuse("late", f"record {seq} differs from its first copy", offset, source)
         else:
@@ -378,9 +332,9 @@ class Stream:
         record.meta = record.meta.copy()
         self.early[seq] = held
         self._held_bytes += held.size
-        while ready := self.early.pop(len(self._digests), None):
+        while ready := self.early.pop(len(self._checksums), None):
             self._held_bytes -= ready.size
-            self._digests.append(digest(ready.record))
+            self._checksums.append(checksum(ready.record))
             self._apply(ready.record, ready.offset, ready.source)
         if seq in self.early and self.marked_at is None and self._marks_end(record):
             self.marked_at = self.seen_at
@@ -611,7 +565,7 @@ def _array_decoder(decoder: Decoder[Any]) -> Decoder[list[Any]]:
     return Decoder(GenericAlias(list, decoder.type))
 
 
-def digest(record: Record) -> int:
+def checksum(record: Record) -> int:
     """What a record says, apart from when it was sent. With only `data`, that is its CRC."""
     said = crc32(record.data)
     if record.end or record.await_end or record.flag or record.targets is not None:

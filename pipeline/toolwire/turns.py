@@ -30,10 +30,19 @@ _LOST = text_omitted("events were lost or mixed, so no signature can be trusted"
 class Allowance:
     """The bytes that all the choices of one stream may keep."""
 
-    __slots__ = ("limit", "used")
+    __slots__ = ("is_shed", "limit", "used")
 
     def __init__(self, limit: int) -> None:
         self.limit, self.used = limit, 0
+        self.is_shed = False  # its text was given up to `max_buffered_bytes`
+
+    def close(self) -> None:
+        """Nothing more fits, whatever is freed later."""
+        self.limit = 0
+
+    def shed(self) -> None:
+        self.close()
+        self.is_shed = True
 
 
 class _Part:
@@ -118,7 +127,7 @@ class TurnBuilder:
     def clear(self) -> None:
         self._charge(-self._charged)
         self._parts = {}
-        if self._allowance.limit:
+        if not self._allowance.is_shed:
             self.omission = None
 
     def shed(self) -> None:
@@ -152,8 +161,8 @@ class TurnBuilder:
         if part is None:
             allowance = self._allowance
             if allowance.used + _PART_OVERHEAD > allowance.limit:
-                self.omission = self.omission or (_TOO_LONG if allowance.limit else _NO_MEMORY)
-                allowance.limit = min(allowance.limit, 1)  # or its later pieces might find room
+                self.omission = self.omission or (_NO_MEMORY if allowance.is_shed else _TOO_LONG)
+                allowance.close()  # or its later pieces might find room
                 return None
             part = self._parts[kind, key] = _Part(kind)
             self._charge(_PART_OVERHEAD)

@@ -197,9 +197,9 @@ def test_seeded_mutations(seed):
         check_body(PLAIN, data)
 
 
-def test_a_second_digest_would_be_found(monkeypatch):
-    digest = stream.digest
-    monkeypatch.setattr(stream, "digest", lambda record: digest(record) ^ 1)
+def test_a_second_checksum_would_be_found(monkeypatch):
+    checksum = stream.checksum
+    monkeypatch.setattr(stream, "checksum", lambda record: checksum(record) ^ 1)
     with pytest.raises(AssertionError):
         test_a_repeated_seq("the same")
 

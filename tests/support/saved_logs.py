@@ -5,7 +5,7 @@ import json
 import struct
 from zlib import crc32
 
-from toolwire.settings import MAX_RECORD_BYTES
+from toolwire_codecs.limits import MAX_RECORD_BYTES
 from toolwire_workers.files.logs import LogReader
 from toolwire_workers.files.records import LogValue, Unreadable
 

@@ -205,7 +205,7 @@ class ArgumentDecoder:
             )
         return too_deep(self.max_depth) if self.overflowed else join_pieces(self.pieces)
 
-    def digest(self, salt: bytes) -> str:
+    def hash_text(self, salt: bytes) -> str:
         """A hash of all the text that was fed, whatever the cuts and the limits, and of `salt`."""
         hashed = self._let_go.copy() if self._let_go else blake2b(digest_size=16)
         hashed.update(_hashable(self.pieces) + salt + len(salt).to_bytes(8))

@@ -81,9 +81,9 @@ class _ReleasedCall:
         self._diagnostics = verdict.diagnostics
         # The name as it was sent: a repair depends on the tools, and the id must not.
         call_id = self._call_id if draft.hashed_id is None else draft.hashed_id
-        position = index + draft.phantoms
+        position = index + draft.id_shift
         labels = encode([stream.name, choice, position, call_id, encodable(draft.name)])
-        self._id = draft.digest(labels)
+        self._id = draft.hash_text(labels)
 
     def claim_id(self, taken: set[str]) -> None:
         dialect = self._stream.dialect

@@ -1,6 +1,5 @@
 """Work, output and memory that are a product of two inputs stay within their budgets."""
 
-import gc
 import tracemalloc
 
 import pytest
@@ -31,16 +30,6 @@ def wide(properties):
 
 def says(text):
     return {"choices": [{"index": 0, "delta": {"content": text}}]}
-
-
-def held_after(job):
-    tracemalloc.start()
-    try:
-        job()
-        gc.collect(1)
-        return tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
 
 
 # Calls times tools
@@ -316,7 +305,7 @@ def test_streams_with_tools_of_their_own_hold_what_is_counted(monkeypatch):
         for n in range(60)
     ]
     run = Run()
-    held = held_after(lambda: run.feed(records))
+    held = costs.held_after(lambda: run.feed(records))
     assert 0.6 * held < run.engine.buffered_bytes < 1.3 * held
     assert held < 3 * sum(map(len, records))
     assert run.feed(wrap(calls_to(["t7_0"]), "s0", numbered=False)).call["validated"]
@@ -358,5 +347,5 @@ def test_a_long_name_is_remembered_in_little_room():
         for name in names:
             run.feed([{"stream": name, "end": True}]).engine.take()
 
-    assert held_after(end_all) < 300 * len(names)
+    assert costs.held_after(end_all) < 300 * len(names)
     assert run.feed(wrap(calls_to("f"), names[7])).letters[0].code == "late" and not run.calls

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
-from toolwire.settings import MAX_RECORD_BYTES
 from toolwire_codecs.framing import Entry, Event, Frame, Framer, HttpHead
+from toolwire_codecs.limits import MAX_RECORD_BYTES
 from toolwire_codecs.providers.bedrock import event_stream
 from toolwire_codecs.records import Record, read_usual_lines, salvage_stream
 from toolwire_workers.files.exchanges import Exchanges, archive_keys

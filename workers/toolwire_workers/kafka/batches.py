@@ -11,7 +11,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatch
 
-from toolwire.settings import MAX_RECORD_BYTES
+from toolwire_codecs.limits import MAX_RECORD_BYTES
 from toolwire_workers.kafka.inflating import Batch, slices_of
 from toolwire_workers.kafka.records import KafkaRecord
 

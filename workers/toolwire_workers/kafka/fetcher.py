@@ -9,7 +9,7 @@ from functools import partial
 import anyio
 from aiokafka import errors
 
-from toolwire.settings import MAX_RECORD_BYTES
+from toolwire_codecs.limits import MAX_RECORD_BYTES
 from toolwire_workers.errors import BrokerError
 from toolwire_workers.kafka.batches import committed_slices
 from toolwire_workers.kafka.client import EARLIEST, Cluster

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, closing
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
-from toolwire.settings import MAX_RECORD_BYTES
+from toolwire_codecs.limits import MAX_RECORD_BYTES
 from toolwire_workers.errors import RefusedError, UsageError
 from toolwire_workers.kafka.client import LATEST, READ_UNCOMMITTED, Cluster, Topic
 from toolwire_workers.kafka.failures import broker_call

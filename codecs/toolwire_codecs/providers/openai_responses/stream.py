@@ -265,14 +265,14 @@ class ResponsesReader(Reader):
                     draft.doubt("arguments with no owner may be its own")
 
     def _is_repeat(self, number: int | None, content: object) -> bool:
-        numbers, digest = self._numbers, hash(content)
+        numbers, hashed = self._numbers, hash(content)
         if numbers is None or number is None:
             return False
         if number in numbers:
-            if numbers[number] != digest:
+            if numbers[number] != hashed:
                 self._numbers = None  # this server's numbers mean nothing
-            return numbers[number] == digest
-        numbers[number] = digest
+            return numbers[number] == hashed
+        numbers[number] = hashed
         if len(numbers) > 2 * _REMEMBERED_NUMBERS:
             self._numbers = dict(list(numbers.items())[_REMEMBERED_NUMBERS:])
         return False
