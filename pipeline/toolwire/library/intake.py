@@ -56,7 +56,7 @@ class Intake:
         else:
             if self._chunks or self._framer:
                 # Text that came before an object is over, and must not be overtaken by it.
-                self._events = self.close()
+                self._size, self._events = self._size, self.close()  # all of it still waits
             try:
                 text = encode_event(item) or b""
                 self._events += events_in(text)

@@ -1,6 +1,7 @@
 """A body gives the same envelopes wherever it is cut, and a torn one gives no `ok` call."""
 
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -125,3 +126,17 @@ def test_input_that_waits_gives_what_input_read_at_once_gives(ending, broken):
     call, end = run(progress=False)
     assert [call, end] == [each for each in run(progress=True) if each.kind != "progress"]
     assert (call.status == "ok") == (ending == "close" and not broken)
+
+
+def test_little_input_waits_when_text_and_objects_take_turns():
+    parser = toolwire.Parser()
+    event = {"id": "a", "choices": [{"index": 0, "delta": {"content": "x" * 4000}}]}
+    tracemalloc.start()
+    try:
+        for _ in range(500):
+            parser.feed(event)
+            parser.feed(b": keep-alive\n\n")
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 500_000
