@@ -2,10 +2,12 @@
 
 import json
 import math
+import os
 import random
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 from types import SimpleNamespace
 from unittest import mock
 
@@ -14,9 +16,11 @@ import pytest
 from devtools.cluster import create_topics, read_committed
 from fuzz.ways_in import Ways, published, verdicts
 from tests.support.engine import dumps
+from tests.support.gateways import closed_port
 from tests.support.streams import Call, chunk, streamed
 from toolwire.library.intake import Intake, Numbering
 from toolwire_workers.gateway import Counts, OpenStream, Publisher, backlog
+from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.records import Outgoing, record_size
 
 EVENTS = [
@@ -30,7 +34,8 @@ class Bench:
 
     def __init__(self, monkeypatch, max_bytes=1 << 26):
         self.now, self.due, self.sent = 0.0, 0.0, []
-        monkeypatch.setattr(backlog, "time", SimpleNamespace(monotonic=lambda: self.now))
+        self.clock = SimpleNamespace(monotonic=lambda: self.now, sleep=lambda _: None)
+        monkeypatch.setattr(backlog, "time", self.clock)
         self.backlog = backlog.Backlog(max_bytes, 30, batch_seconds=1)
         self.backlog.fit_batches(1 << 20)
 
@@ -139,6 +144,57 @@ def test_chunks_that_fail_in_the_sender_s_thread_are_a_loss(monkeypatch):
     stream.end()
     bench.run_until(1)
     assert outcomes(bench.values) == ["lost_events"]
+
+
+def test_the_sender_outlives_such_a_failure_while_the_broker_is_away():
+    options = KafkaOptions(bootstrap_servers=closed_port(), broker_timeout_seconds=1)
+    publisher, failed, looked = Publisher(options, "events"), Event(), Event()
+
+    def expire(_):
+        if failed.is_set():
+            return looked.set()
+        failed.set()
+        raise MemoryError
+
+    with mock.patch.object(backlog.Backlog, "expire", expire):
+        publisher.open()
+        survived = looked.wait(10)
+        publisher.close(0)
+    assert survived
+
+
+@pytest.mark.parametrize("cause", ["age", "flush"])
+def test_other_streams_get_their_turns_while_many_batches_are_read(monkeypatch, cause):
+    bench = Bench(monkeypatch)
+    for number in range(100):
+        stream = bench.open(str(number))
+        for event in EVENTS:
+            stream.send(event)
+    with ThreadPoolExecutor(1) as pool:
+        # This raises if the lock is held during the pause.
+        turn = bench.clock.sleep = mock.Mock(
+            side_effect=lambda _: pool.submit(lambda: bench.backlog.counts).result(5)
+        )
+        bench.now = 1
+        bench.backlog.expire() if cause == "age" else bench.backlog.flush(0)
+    assert 10 <= turn.call_count < 50
+    bench.run_until(1)
+    assert len(events_of(bench.values)) == 100 * len(EVENTS)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_child_neither_counts_nor_waits_for_its_parent_s_batches():
+    publisher = Publisher(closed_port(), "events")
+    publisher.open().send(EVENTS[0])
+    if not (child := os.fork()):
+        clean = False
+        try:
+            clean = publisher.counts == Counts(0, 0, 0) and publisher.flush(0)
+        finally:
+            os._exit(not clean)
+    status, counts = os.waitpid(child, 0)[1], publisher.counts
+    publisher.close(0)
+    assert (status, counts) == (0, Counts(published=0, lost=0, waiting=2))
 
 
 def test_events_behind_an_odd_one_wait_no_longer_for_it(monkeypatch):

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from sys import getsizeof
 from threading import Condition, RLock
 from typing import Literal
@@ -20,7 +20,9 @@ _CHUNK_OVERHEAD = 16
 _LARGEST_BATCH = 32 << 10
 _LOOKS_PER_BATCH = 5  # how often the sender looks for due batches, in `batch_seconds`
 _BYTES_AT_ONCE = 1 << 20
-_EXPIRED_AT_ONCE = 500  # streams wait for the lock meanwhile
+# Streams wait for the lock while so many records are given up, or so many bytes are read.
+_EXPIRED_AT_ONCE = 500
+_READ_AT_ONCE = 64 << 10
 
 
 class Counts(Struct, frozen=True):
@@ -227,6 +229,8 @@ class Backlog:
 
     def flush(self, seconds: float) -> bool:
         """Wait for the records that are here now, and say whether all were published."""
+        for _, batch in self._batches_before(math.inf):
+            batch.catch_up()  # the slow part, so not all under one hold of the lock
         with self.lock:
             self._seal_before(math.inf)
             self._tell_sender(urgent=True)
@@ -264,14 +268,24 @@ class Backlog:
             self._tell_sender(urgent=True)
 
     def _seal_before(self, moment: float) -> None:
-        # A copy, because the collector may seal one meanwhile.
-        for key, batch in self._batches.copy().items():
-            if batch.since > moment:
-                break
+        for key, batch in self._batches_before(moment):
             with self.lock:
                 if self._batches.get(key) is batch:
                     batch.catch_up()
                     self._seal(key)
+
+    def _batches_before(self, moment: float) -> Iterator[tuple[bytes, Batch]]:
+        """For reading their chunks, with pauses in which a waiting stream can take the lock."""
+        read = 0
+        # A copy, because others may seal one meanwhile.
+        for key, batch in self._batches.copy().items():
+            if batch.since > moment:
+                break
+            if read > _READ_AT_ONCE:
+                time.sleep(0)
+                read = 0
+            read += batch.chunk_bytes
+            yield key, batch
 
     def _tell_sender(self, *, urgent: bool) -> None:
         if (wake := self._wake) and (urgent or not self._looks_again) and not self._closed:

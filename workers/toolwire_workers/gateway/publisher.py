@@ -57,7 +57,7 @@ class Publisher:
 
     @property
     def counts(self) -> Counts:
-        return self._backlog.counts
+        return self._own_backlog().counts
 
     @overload
     def wrap(
@@ -121,7 +121,7 @@ class Publisher:
 
     def flush(self, seconds: float = _CLOSE_SECONDS) -> bool:
         """Block until the records that wait now are published. False if any is not, in time."""
-        return self._backlog.flush(seconds)
+        return self._own_backlog().flush(seconds)
 
     def close(self, seconds: float = _CLOSE_SECONDS) -> None:
         """Flush, count what is left as lost, and stop. It also runs when the process exits."""
@@ -148,16 +148,23 @@ class Publisher:
 
     def _served_backlog(self) -> Backlog:
         """The thread starts with the first stream, and again in a child of a forking server."""
+        backlog = self._own_backlog()
         with self._lock:
             if self._closed:
                 raise RuntimeError("the publisher is closed")
-            if self._process != os.getpid():
-                self._process, self._sender = os.getpid(), None
-                self._backlog = Backlog(*self._limits)
             if self._sender is None:
-                self._sender = Sender(self._options, self._topic, self._backlog)
+                self._sender = Sender(self._options, self._topic, backlog)
                 atexit.register(self.close)
-            return self._backlog
+        return backlog
+
+    def _own_backlog(self) -> Backlog:
+        """A forked child leaves its parent's alone: nobody sends it there, and it may be locked."""
+        if self._process != os.getpid():
+            with self._lock:
+                if self._process != os.getpid():
+                    self._backlog, self._sender = Backlog(*self._limits), None
+                    self._process = os.getpid()
+        return self._backlog
 
 
 def _encode_headers(given: Mapping[str, str | bytes]) -> list[Header]:

@@ -59,7 +59,10 @@ class Sender:
                     await self._send(producer, limit)
             except Exception as error:  # nobody awaits this thread, so it must outlive any fault
                 self._report(error)
-            self._backlog.expire()
+            try:
+                self._backlog.expire()
+            except Exception as error:  # it reads the chunks that wait in batches
+                self._report(error)
             await asyncio.sleep(self._pause)
             self._pause = min(2 * self._pause, _LONGEST_RETRY_SECONDS)
 
