@@ -41,7 +41,9 @@ class Suggester:
 
     def advise(self, wrong: Any, valid: Iterable[Any], noun: str, sure: Iterable[str] = ()) -> str:
         """The nearest of `valid`, `sure` ones first, then a list unless it was given before."""
-        effort = self._effort if self._budget.spare(_STEPS_PER_RANKING) else 0
+        effort = 0
+        if self._budget.spare(_STEPS_PER_RANKING):
+            effort = min(self._effort, self._budget.spare_steps // _STEPS_PER_COMPARISON)
         choices = list(islice(valid, max(effort, _LISTED + 1)))
         self._budget.charge(_LISTED + len(choices) * _STEPS_PER_COMPARISON)
         self._effort -= len(choices)

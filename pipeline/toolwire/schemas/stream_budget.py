@@ -39,9 +39,13 @@ class StreamBudget(Budget):
             self._tools[key] = tool
         return self._tools[key]
 
+    @property
+    def spare_steps(self) -> int:
+        return self.left - self.steps // 3
+
     def spare(self, steps: int) -> bool:
         """Spend on advice or a shortcut, unless a verdict may need the steps."""
-        if self.left - steps < self.steps // 3:
+        if steps > self.spare_steps:
             return False
         self.charge(steps)
         return True

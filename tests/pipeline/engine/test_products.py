@@ -349,3 +349,11 @@ def test_a_long_name_is_remembered_in_little_room():
 
     assert costs.held_after(end_all) < 300 * len(names)
     assert run.feed(wrap(calls_to("f"), names[7])).letters[0].code == "late" and not run.calls
+
+
+def test_suggestions_among_very_many_values_leave_room_for_a_later_verdict(monkeypatch):
+    monkeypatch.setattr("toolwire.schemas.rejections._STEPS_PER_COMPARISON", 1800)
+    tools = toolbox(f={"properties": {"a": {"enum": [f"v{n}" for n in range(1000)]}}})
+    texts = ['{"a":"x"}', '{"a":"y"}', '{"a":"v1"}']
+    events = whole("openai-chat", [Call("f", text, f"c{n}") for n, text in enumerate(texts)])
+    assert replay(events, tools=tools).verdicts == ["unknown_value", "unknown_value", "ok"]
