@@ -28,8 +28,8 @@ Flag = Literal["lost", "mixed", "id_changed", "follows_cut"]
 _STREAM_NAME = re.compile(rb'\s*\{\s*"stream"\s*:\s*("(?:[^"\\]|\\.){1,1024}")')
 _WRAPPER_ONLY = ("data", "seq", "end", "await_end")
 _WRAPPINGS = [dialect.wrapping for dialect in DIALECTS.values() if dialect.wrapping]
-_MAY_WRAP = re.compile(b"|".join(wrapping.start.pattern for wrapping in _WRAPPINGS)).match
-_BRACE = ord("{")
+# An object that is no wrapper around other events.
+_IS_PLAIN = re.compile(rb"(?!%b)\{" % b"|".join(each.start.pattern for each in _WRAPPINGS)).match
 _MAX_NESTING = 3  # of arrays, strings and wrappers around an event
 
 
@@ -166,7 +166,7 @@ def events_in(data: bytes | Raw, limit: int = MAX_RECORD_EVENTS) -> list[EventTe
     text = bytes(data)
     if text == QUOTED_DONE:
         return [DONE]
-    if text.startswith(b"{") and len(text) <= MAX_VALUES and not _MAY_WRAP(text):
+    if len(text) <= MAX_VALUES and _IS_PLAIN(text):
         return [text.rstrip()]
     unpacker = _Unpacker(limit)
     try:
@@ -227,10 +227,11 @@ class _Unpacker:
                     raise UnreadableError("expected a JSON object, an array of them, or SSE text")
                 members = items(text)
                 self._count(len(members))
-                for member in map(bytes, members):
-                    if member[0] == _BRACE and not _MAY_WRAP(member):
-                        self.events.append(member)
-                    else:
+                texts = list(map(bytes, members))
+                if all(map(_IS_PLAIN, texts)):
+                    self.events += texts
+                else:
+                    for member in texts:
                         self.add(member, nesting + 1)
             elif text.startswith(b'"'):
                 self._add_framed(self.counted(text_of(text) or b""), nesting + 1)
