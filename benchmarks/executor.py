@@ -17,7 +17,7 @@ from devtools.ledger_server import read_ledger, stdio_entry
 from devtools.postgres import LocalPostgres
 from devtools.workers import ExecutorProcess
 
-CALLS, LONE_CALLS, CONCURRENCY, ROUNDS = 1000, 30, 32, 2
+CALLS, LONE_CALLS, CONCURRENCY, ROUNDS = 3000, 30, 32, 3
 ARGUMENTS = {"to": "acct-7", "cents": 1250}
 
 
