@@ -15,7 +15,7 @@ demo: .venv/.base ## Run a broker and a worker, show an example log's envelopes,
 	$(BIN)/python -m devtools.demo
 
 test: lint ## Lint, types, the import rule and all tests
-	$(BIN)/pytest -m "not k8s and not upgrade and not litellm_proxy and not javascript and not three_brokers" --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest -m "not k8s and not upgrade and not litellm_proxy and not javascript and not three_brokers" --numprocesses 3 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -222,9 +222,11 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
             # A reply that is still to come would hold up the connection's next request.
             self._discard(connection)
             pool.room.release()
-            if isinstance(error, errors.KafkaConnectionError | OSError):
-                raise UnreachableError(f"the connection to {_spell(address)} broke") from error
-            raise
+            if not isinstance(error, errors.KafkaConnectionError | OSError):
+                raise
+            if not self.cluster._brokers:  # one that wants a login hangs up at the first question
+                raise _diagnose(error, self._arguments) from error
+            raise UnreachableError(f"the connection to {_spell(address)} broke") from error
 
         def give_back() -> None:
             pool.idle.append(connection)
