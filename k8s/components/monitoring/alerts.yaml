@@ -112,7 +112,7 @@ spec:
         - alert: ToolwireBufferNearlyFull
           expr: >-
             max by (namespace, partition)
-            (toolwire_buffered_bytes / ignoring (partition) group_left toolwire_buffer_limit_bytes) > 0.8
+            (toolwire_buffered_bytes / ignoring (partition) group_left() toolwire_buffer_limit_bytes) > 0.8
           for: 2m
           labels: {severity: warning}
           annotations:
