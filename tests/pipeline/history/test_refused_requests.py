@@ -171,6 +171,32 @@ def test_half_of_a_server_tools_pair_is_left_out_unless_it_is_still_open():
         assert ("srv" in json.dumps(body), codes) == (kept, [] if kept else ["content_dropped"])
 
 
+@pytest.mark.parametrize(
+    ("model", "claude"),
+    [
+        ("claude-sonnet-4-5", True),
+        ("vertex_ai/claude-sonnet-4-5", True),
+        ("Claude-Sonnet-4.5", True),
+        ("anthropic/sonnet", True),
+        (CLAUDE, True),
+        ("kimi-k2", False),
+    ],
+)
+def test_every_host_knows_claude_by_the_same_names(model, claude):
+    odd = "functions.f:0"
+    call = {"type": "function_call", "call_id": odd, "name": "f", "arguments": "{}"}
+    output = {"type": "function_call_output", "call_id": odd, "output": "ok"}
+    use = {"toolUse": {"toolUseId": odd, "name": "f", "input": {}}}
+    result = {"toolResult": {"toolUseId": odd, "content": [{"text": "ok"}]}}
+    for target, request in {
+        RESPONSES: {"input": [user(), call, output]},
+        BEDROCK: {"messages": [user([{"text": "Go."}]), assistant([use]), user([result])]},
+    }.items():
+        assert json.dumps(run(request, target, model)[0]).count(odd) == (0 if claude else 2)
+    marked = chat(user([text(cache_control={"type": "ephemeral"})] * 5))
+    assert run(marked, "openai-chat", model)[1] == (["cache_marks_dropped"] if claude else [])
+
+
 def test_only_the_last_four_cache_marks_are_sent():
     mark = {"cache_control": {"type": "ephemeral"}}
     request = answered(content=[text(**mark)], **mark) | {"system": [text(**mark)]} | mark

@@ -7,6 +7,12 @@ from toolwire_codecs.shapes import CallFormat, DefinitionKeys, Shape, WireCall
 NAME = "anthropic"
 
 
+def is_claude(model: str) -> bool:
+    """Hosts and gateways name it by its family, by its maker, or by both."""
+    name = model.lower()
+    return "claude" in name or "anthropic" in name
+
+
 def _call(call: WireCall, call_id: str, name: str) -> Shape:
     block = {"type": "tool_use", "id": call_id, "name": name, "input": call.arguments.as_object}
     return block | call.echo(NAME, "caller", "toolset_name") if call.opaque else block

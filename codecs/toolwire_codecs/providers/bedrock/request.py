@@ -5,6 +5,7 @@ import re
 from msgspec import Raw, structs
 
 from toolwire_codecs.json.values import encode
+from toolwire_codecs.providers.anthropic import is_claude
 from toolwire_codecs.providers.anthropic.request import TOOL_BLOCKS, for_claude
 from toolwire_codecs.providers.bedrock import NAME
 from toolwire_codecs.requests import formats, media
@@ -268,7 +269,7 @@ def _rules(model: str) -> Rules:
         server_step=_server_step,
         needs_schema=True,
     )
-    if "anthropic" not in model:
+    if not is_claude(model):
         return rules
     return for_claude(structs.replace(rules, own_ids=None), model)
 

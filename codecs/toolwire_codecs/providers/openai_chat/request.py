@@ -11,6 +11,7 @@ from msgspec import Raw, structs
 
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers import openai_responses
+from toolwire_codecs.providers.anthropic import is_claude
 from toolwire_codecs.providers.openai_chat import NAME
 from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, present
@@ -353,8 +354,8 @@ def rules_for(model: str) -> Rules:
     """Servers take more of their own requests than OpenAI does, or Claude behind a gateway."""
     return structs.replace(
         RULES,
-        checks_media_types="claude" in model,
-        cache_mark="cache_control" if "claude" in model else None,
+        checks_media_types=is_claude(model),
+        cache_mark="cache_control" if is_claude(model) else None,
         needs_properties="all" if OPENAI_MODEL.search(model) else "foreign",
     )
 

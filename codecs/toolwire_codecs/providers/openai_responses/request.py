@@ -6,6 +6,7 @@ from itertools import groupby
 
 from msgspec import Raw, structs
 
+from toolwire_codecs.providers.anthropic import is_claude
 from toolwire_codecs.providers.openai_chat import request as chat
 from toolwire_codecs.providers.openai_responses import NAME
 from toolwire_codecs.providers.openai_responses.item_ids import mend_ids
@@ -257,7 +258,7 @@ def _rules(model: str) -> Rules:
         media_in_results=True,
         echoed_by_results=("caller",),
         runs_on=lambda call: members(call.extra).get("async") == Raw(b"true"),
-        own_ids=None if "anthropic" in model else _OWN_IDS,  # Claude, behind a gateway, is stricter
+        own_ids=None if is_claude(model) else _OWN_IDS,  # Claude, behind a gateway, is stricter
         joins_own_turns="never",
         ends_in_reasoning=False,
     )
