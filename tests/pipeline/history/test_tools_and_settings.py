@@ -174,6 +174,25 @@ def test_mistral_gets_back_its_own_settings_and_nobody_elses():
     assert run(request | {"model": "mistral-small-latest"}, "mistral")[0]["safe_prompt"] is True
 
 
+@pytest.mark.parametrize(
+    "definition",
+    [
+        {"type": "bash_20250124", "name": "bash"},
+        {"type": "text_editor_20250728", "name": "str_replace_based_edit_tool"},
+        {"type": "memory_20250818", "name": "memory"},
+        {"type": "wait_20261101", "name": "wait"},
+        {"type": "computer_toolset_20260801"},
+        {"type": "browser_toolset_20260801"},
+    ],
+    ids=lambda definition: definition["type"],
+)
+def test_anthropic_counts_its_tools_that_the_client_runs(definition):
+    request = {"system": "Be brief.", "messages": [user()], "tools": [definition]}
+    body, codes = run(request, "anthropic", count=True)
+    assert (body.get("tools"), codes) == ([definition], [])
+    check_request("anthropic", body, count=True)
+
+
 def test_each_counting_body_has_its_own_frame():
     request = chat(user(), stream=True)
     search = {"type": "web_search_20250305", "name": "web_search"}

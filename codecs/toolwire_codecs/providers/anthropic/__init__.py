@@ -31,7 +31,7 @@ CALLS = CallFormat(
     ids=re.compile(r"[A-Za-z0-9_-]{1,256}"),
     names=re.compile(r"[A-Za-z0-9_-]{1,128}"),
     definitions=DefinitionKeys(
-        client_tools=("bash_", "text_editor_", "computer_", "memory_", "wait_"),
+        client_tools=("bash_", "text_editor_", "computer_", "browser_toolset_", "memory_", "wait_"),
         toolsets=(re.compile(r"(?!mcp_)(.*?)_toolset_", re.DOTALL),),
     ),
 )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Raw, structs
 
 from toolwire_codecs.json.values import encode
-from toolwire_codecs.providers.anthropic import NAME
+from toolwire_codecs.providers.anthropic import CALLS, NAME
 from toolwire_codecs.providers.openai_chat.request import CHAT_BLOCKS
 from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, members, present
@@ -38,7 +38,6 @@ _PLAIN_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _NO_PREFILL = re.compile(r"claude-[a-z]+-(4[-.][6-9]|[5-9])(?!\d)")
 # From Opus 4.1 on, a request may set `temperature` or `top_p`, but not both.
 _ONE_SAMPLER = re.compile(r"claude-[a-z]+-(4[-.][1-9]|[5-9])(?!\d)")
-_CLIENT_TOOLS = ("bash", "browser", "computer", "memory", "text_editor")
 _COUNTED = (
     *("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config"),
     *("cache_control", "speed", "context_management"),
@@ -172,7 +171,7 @@ def _generate(request: FittedRequest) -> Shape:
 def _count(request: FittedRequest) -> Shape:
     tools = []
     for index, tool in enumerate(request.transcript.tools):
-        if isinstance(tool, Native) and not tool.kind.startswith(_CLIENT_TOOLS):
+        if isinstance(tool, Native) and not tool.kind.startswith(CALLS.definitions.client_tools):
             message = f"{tool.kind} is left out: tools that Anthropic runs cannot be counted"
             request.report("tool_dropped", f"/tools/{index}", message)
         else:
