@@ -80,6 +80,9 @@ class Draft:
         if code not in self.notes:
             self.notes[code] = Diagnostic(code, "", message)
 
+    def note_repeat(self) -> None:
+        self.note("repeat_dropped", "The call came twice, and counts once.")
+
     def keep(self, key: str, value: Raw) -> None:
         """Hold opaque data that the provider wants back with the call."""
         if value and (text := compact_member(value, key)) != b"null":

@@ -244,7 +244,7 @@ def _drop_if_repeat(call: _Labelled, values: _Values) -> None:
         return
     if call.blank or _same(values[call], values[original]):
         call.draft.dropped = True
-        original.draft.note("repeat_dropped", "The call came twice, and counts once.")
+        original.draft.note_repeat()
 
 
 def _same(a: Decoded | Fault, b: Decoded | Fault) -> bool:

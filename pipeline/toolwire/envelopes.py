@@ -137,3 +137,8 @@ class ResultEnvelope(Struct, kw_only=True, omit_defaults=True):
     outcome: Outcome
     providers: dict[str, dict[str, Any]]
     meta: Any = None
+
+
+def made_up_call_id(envelope_id: str) -> str:
+    """The id of a call that came with none, or with another call's."""
+    return f"call_{envelope_id[:24]}"

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from toolwire_codecs.json.pointer import POINTER_PATTERN
 from toolwire_codecs.limits import MAX_RECORD_BYTES, MAX_RECORD_EVENTS
 from toolwire_codecs.targets import DEFAULT_TARGETS, Target
 
@@ -91,7 +92,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         int, Meta(ge=1, description="memory held by open streams, per partition")
     ] = 256 * 1024 * 1024
     tenant: Annotated[
-        Annotated[str, Meta(pattern="^(/([^~]|~[01])*)?$")] | None,
+        Annotated[str, Meta(pattern=POINTER_PATTERN)] | None,
         Meta(
             description="where `meta` names a stream's tenant; the one that holds most gives way",
             extra={"metavar": "POINTER"},

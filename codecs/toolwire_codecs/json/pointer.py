@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-_POINTER = re.compile(r"(?:/(?:[^~]|~[01])*+)?")
+POINTER_PATTERN = "^(/([^~]|~[01])*)?$"
 _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 
 
 def parse_pointer(pointer: str) -> tuple[str, ...]:
     """The steps of a pointer. Raises `ValueError`, worded for whoever typed it."""
-    if not _POINTER.fullmatch(pointer):
+    if not re.fullmatch(POINTER_PATTERN, pointer):
         raise ValueError("a JSON Pointer starts with /, and spells ~ as ~0 and / in a key as ~1")
     return split_pointer(pointer)
 

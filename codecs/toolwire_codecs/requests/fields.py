@@ -5,8 +5,7 @@ attached again for the provider that it came from, so that no field or digit is 
 """
 
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -24,7 +23,6 @@ NOTHING = Raw(b"{}")
 _NULL = Raw(b"null")
 _BLANKS = (_NULL, Raw(b'""'), Raw(b"[]"), NOTHING)
 _KINDS = {str: "a string", bool: "true or false", list: "an array"}
-_SNAKE = re.compile(r"_([a-z])")
 
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_array = msgspec.json.Decoder(list[Raw]).decode
@@ -49,20 +47,25 @@ def clear_errors() -> Iterator[None]:
 
 
 class Fields:
-    """The members of one compact JSON object. A `null` counts as absent, and stays in the rest."""
+    """The members of one compact JSON object. A `null` counts as absent, and stays in the rest.
 
-    __slots__ = ("_camel_case", "_children", "_members", "path", "raw")
+    `respell` gives each key its one spelling, here and in the objects opened from here.
+    """
 
-    def __init__(self, raw: Raw, path: str = "", camel_case: bool = False) -> None:
-        self.raw, self.path, self._camel_case = raw, path, camel_case
+    __slots__ = ("_children", "_members", "_respell", "path", "raw")
+
+    def __init__(
+        self, raw: Raw, path: str = "", respell: Callable[[str], str] | None = None
+    ) -> None:
+        self.raw, self.path, self._respell = raw, path, respell
         if opening(raw) != "{":
             raise HistoryError(f"{path or 'the request'}: expected a JSON object")
         self._members = _decode_object(raw)
         self._children: dict[str, Fields] = {}
         if len(encode(self._members)) != len(raw):
             self._refuse_repeats()
-        if camel_case:
-            self._respell_keys()
+        if respell:
+            self._respell_keys(respell)
 
     def __contains__(self, key: str) -> bool:
         return self._members.get(key, _NULL) != _NULL
@@ -111,7 +114,7 @@ class Fields:
         """A nested object, empty if it is missing. Its rest stays under its key."""
         if key not in self._children:
             raw = self._members[key] if key in self else NOTHING
-            self._children[key] = Fields(raw, f"{self.path}/{key}", self._camel_case)
+            self._children[key] = Fields(raw, f"{self.path}/{key}", self._respell)
         return self._children[key]
 
     def objects(self, key: str) -> list["Fields"]:
@@ -123,7 +126,7 @@ class Fields:
             raise self.error(key, "expected an array")
         items = _decode_array(raw) if kind == "[" else [raw]
         return [
-            Fields(item, f"{self.path}/{key}/{index}", self._camel_case)
+            Fields(item, f"{self.path}/{key}/{index}", self._respell)
             for index, item in enumerate(items)
         ]
 
@@ -148,10 +151,10 @@ class Fields:
             if seen.setdefault(key, value) != value:
                 raise self.error(key, "the key has two different values")
 
-    def _respell_keys(self) -> None:
+    def _respell_keys(self, respell: Callable[[str], str]) -> None:
         respelled: dict[str, Raw] = {}
         for key, raw in self._members.items():
-            name = _SNAKE.sub(lambda match: match[1].upper(), key)
+            name = respell(key)
             if respelled.setdefault(name, raw) != raw:
                 raise self.error(key, f"the key is also given as {name}, with another value")
         self._members = respelled

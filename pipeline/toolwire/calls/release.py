@@ -6,7 +6,14 @@ from msgspec import UNSET, Raw
 
 from toolwire.calls.fitting import Judged, bound_diagnostics, fit_stream, stand_in
 from toolwire.calls.verdict import Verdict, judge
-from toolwire.envelopes import AssistantTurn, Call, CallEnvelope, EndEnvelope, Finish
+from toolwire.envelopes import (
+    AssistantTurn,
+    Call,
+    CallEnvelope,
+    EndEnvelope,
+    Finish,
+    made_up_call_id,
+)
 from toolwire.outputs import Emitted
 from toolwire.schemas import StreamBudget
 from toolwire.schemas.errors import OverBudgetError
@@ -90,7 +97,7 @@ class _ReleasedCall:
         if not self._call_id or self._call_id in taken:
             if self._call_id or not (dialect and dialect.ids_optional):
                 self._diagnostics.insert(0, _SHARED_ID if self._call_id else _MISSING_ID)
-            self._call_id = f"call_{self._id[:24]}"
+            self._call_id = made_up_call_id(self._id)
         taken.add(self._call_id)
 
     def envelope(self, verdict: Verdict, *, bare: bool = False) -> CallEnvelope:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolwire.schemas.graph import TYPES_MEANT
-from toolwire.schemas.keywords import LATEST, modernize, schema_objects
+from toolwire.schemas.keywords import COMBINATORS, LATEST, modernize, schema_objects
 from toolwire_codecs.shapes import Shape, as_list, properties_of, types_of
 
 # Providers take these as they are, even if they are null.
@@ -61,7 +61,7 @@ def _is_flagged(schema: Any) -> bool:
         return False
     if schema.get("required") is True:
         return True
-    combinators = schema.keys() & ("allOf", "anyOf", "oneOf")
+    combinators = schema.keys() & COMBINATORS
     return any(_is_flagged(each) for key in combinators for each in as_list(schema[key]))
 
 

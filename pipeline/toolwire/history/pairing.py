@@ -12,6 +12,7 @@ from itertools import count
 
 from msgspec import Raw, structs
 
+from toolwire.envelopes import made_up_call_id
 from toolwire.history.context import HABITS, Context, Placed
 from toolwire.history.tools import ToolNames
 from toolwire.library.results import oversize_stand_in
@@ -272,7 +273,7 @@ class CallIds:
     def assign(self, call: Call, path: str) -> str:
         self._calls += 1
         context, target = self._context, self._context.target
-        made_up = call.envelope is not None and call.id == f"call_{call.envelope[:24]}"
+        made_up = call.envelope is not None and call.id == made_up_call_id(call.envelope)
         rules, own = context.rules, context.owns(call)
         if (made_up or not call.id) and own and rules.pairs_by_order:
             return ""

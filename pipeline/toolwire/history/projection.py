@@ -12,7 +12,7 @@ from toolwire.history.server_calls import drop_unpaired
 from toolwire.history.settings import fit_settings
 from toolwire.history.tools import ToolNames, fit_tools, qualify_shared_names
 from toolwire.history.turns import fit_turn, lift_system, order_turns
-from toolwire.library.results import SMALLEST_RESULT_LIMIT
+from toolwire.library.results import DEFAULT_RESULT_LIMIT, SMALLEST_RESULT_LIMIT
 from toolwire_codecs.findings import Diagnostic
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers import REQUEST_FORMATS
@@ -47,7 +47,7 @@ def project(
     count: bool = False,
     catalog: Mapping[str, Any] | None = None,
     max_tokens: int | None = None,
-    max_result_bytes: int = 1_000_000,
+    max_result_bytes: int = DEFAULT_RESULT_LIMIT,
     gemini_ids: bool = True,
     vertex: bool = False,
 ) -> Projection:

@@ -20,7 +20,7 @@ from toolwire.schemas import (
     read_schema,
     ref_resolver,
 )
-from toolwire.schemas.keywords import schema_objects, subschemas
+from toolwire.schemas.keywords import COMBINATORS, schema_objects, subschemas
 from toolwire_codecs.findings import Fault
 from toolwire_codecs.json.values import decode, encode, same_value
 from toolwire_codecs.requests.fields import NOTHING, Fields, HistoryError, members
@@ -31,7 +31,6 @@ from toolwire_codecs.targets import legal_name
 
 _NO_ARGUMENTS = Raw(b'{"type":"object","properties":{}}')
 _FREE_TEXT = Raw(b'{"type":"object","properties":{"_raw":{"type":"string"}},"required":["_raw"]}')
-_COMBINATORS = ("allOf", "anyOf", "oneOf")
 _DEFINITIONS = ("$defs", "definitions")
 _MOST_BRANCHES = 1000
 _STRICT_KEYWORDS = frozenset(
@@ -288,7 +287,7 @@ def _object_root(schema: Any, rules: Rules, changes: list[str], *, own: bool) ->
         changes.append("its arguments are no object, so the schema goes under _raw")
         return _wrapped(schema)
     referring = "$ref" in schema and not (own and "type" in schema)
-    if not rules.root_branches and (referring or schema.keys() & _COMBINATORS):
+    if not rules.root_branches and (referring or schema.keys() & COMBINATORS):
         changes.append("the branches at its root are merged into one object")
         schema = _flattened(schema)
     for keyword in rules.refused_at_root:
@@ -313,7 +312,7 @@ def _wrapped(schema: Shape) -> Shape:
 
 def _flattened(root: Shape) -> Shape:
     properties, required = _Branches(root).of(root)
-    flat = {key: value for key, value in root.items() if key not in (*_COMBINATORS, "$ref")}
+    flat = {key: value for key, value in root.items() if key not in (*COMBINATORS, "$ref")}
     flat.pop("unevaluatedProperties", None)
     flat |= {"type": "object", "properties": deepcopy(properties)}
     if required:

@@ -12,6 +12,7 @@ from toolwire.history.context import HABITS
 from toolwire.history.definitions import with_stray_schemas
 from toolwire.library.digest_names import is_digest_name
 from toolwire.library.results import read_output
+from toolwire.schemas.definitions import CONVERSATION_KEYS
 from toolwire.text_calls import IN_TEXT, RECOVERED, arguments_in
 from toolwire_codecs.dialect import ABSENT
 from toolwire_codecs.findings import Diagnostic, Fault
@@ -33,7 +34,6 @@ from toolwire_codecs.requests.transcript import (
 from toolwire_codecs.targets import Source, legal_name
 
 _VERSION_KEY = "toolwire_transcript"
-_CONVERSATION_KEYS = ("messages", "contents", "input")
 # Where logs, batch files and count-tokens bodies keep a request.
 _FRAMES = ("body", "request", "params", *HABITS.frames)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -93,7 +93,7 @@ def _unframe(document: bytes | str) -> tuple[Fields, bool]:
             if (inner := form.unframe(request)) is not None:
                 return inner, mended
         frame = next((key for key in _FRAMES if request.kind(key) in ("{", '"')), None)
-        if frame is None or any(key in request for key in _CONVERSATION_KEYS):
+        if frame is None or any(key in request for key in CONVERSATION_KEYS):
             return request, mended
         raw, path = request.take_raw(frame) or raw, f"{path}/{frame}"
 
@@ -138,7 +138,7 @@ def _read_saved(saved: Fields) -> Transcript:
 
 def _refuse_another_dialect(transcript: Transcript, source: Source) -> None:
     settings = Fields(transcript.extra)
-    for key in _CONVERSATION_KEYS:
+    for key in CONVERSATION_KEYS:
         if settings.holds(key) and not transcript.turns:
             raise HistoryError(f"this is no {source} request: its conversation is under `{key}`")
 

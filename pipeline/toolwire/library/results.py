@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from toolwire.envelopes import CallEnvelope
+from toolwire.envelopes import CallEnvelope, made_up_call_id
 from toolwire.library.objects import encode_value, fields_of, has_fields
 from toolwire_codecs.findings import UnreadableError, encodable
 from toolwire_codecs.json.raw import replace_lone_surrogates
@@ -15,6 +15,7 @@ from toolwire_codecs.shapes import Output, Returned, WireCall, wire_arguments
 from toolwire_codecs.targets import OPTIONAL_IDS, TARGETS, shape_result
 
 NO_OUTPUT = "(no output)"  # providers refuse an empty result
+DEFAULT_RESULT_LIMIT = 1_000_000
 SMALLEST_RESULT_LIMIT = 200
 _PREVIEW_CHARACTERS = 2000
 
@@ -24,7 +25,7 @@ def tool_results(
     output: Any,
     *,
     is_error: bool = False,
-    max_result_bytes: int = 1_000_000,
+    max_result_bytes: int = DEFAULT_RESULT_LIMIT,
 ) -> dict[str, dict[str, Any]]:
     """The answer to a call, by target, in the same shapes as a rejected call's `retry`.
 
@@ -76,7 +77,7 @@ def _sent_with_id(envelope: CallEnvelope) -> bool:
     for target, has_id in OPTIONAL_IDS.items():
         if shape := (envelope.providers or {}).get(target):
             return has_id(shape)
-    return envelope.dialect not in OPTIONAL_IDS or envelope.call.id != f"call_{envelope.id[:24]}"
+    return envelope.dialect not in OPTIONAL_IDS or envelope.call.id != made_up_call_id(envelope.id)
 
 
 def _own_result(output: Any, is_error: bool) -> Output | None:

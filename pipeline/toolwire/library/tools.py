@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Raw
 
 from toolwire.library.objects import encode_value, has_fields
-from toolwire.schemas import ToolLoader, ToolsError
+from toolwire.schemas import MARKER, ToolLoader, ToolsError
+from toolwire.schemas.keywords import COMBINATORS
 
 _LOADER = ToolLoader()
-_SCHEMA_KEYWORDS = ("properties", "$ref", "anyOf", "oneOf", "allOf", "x-ag-type-ref")
+_SCHEMA_KEYWORDS = ("properties", "$ref", *COMBINATORS, MARKER)
 
 
 class Tools:

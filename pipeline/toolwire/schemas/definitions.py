@@ -30,6 +30,8 @@ class ToolDefinition(Struct, frozen=True):
     toolset: bool = False
 
 
+CONVERSATION_KEYS = ("messages", "contents", "input")  # under which a request holds its turns
+
 _MAX_TOOLS = 50_000
 _KEYS = merged([form.definitions for form in CALL_FORMATS.values()])
 LOADING_ITEMS = _KEYS.loading_items  # the types of the items that add tools to a conversation
@@ -37,7 +39,6 @@ LOADING_ITEMS = _KEYS.loading_items  # the types of the items that add tools to 
 _HOLDERS = ("tools", *_KEYS.holders, "config")
 _SCHEMA_KEYS = ("input_schema", "inputSchema", *_KEYS.schemas)
 _SCHEMA_WRAPPERS = [[key] for key in (*_KEYS.schema_wrappers, "jsonSchema")]
-_CONVERSATION_KEYS = frozenset({"messages", "contents", "input"})
 _JSON_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 
 
@@ -86,7 +87,7 @@ def _entries(value: Any) -> Iterator[ToolDefinition | None]:
                 namespace = _text(entry.get("name"))
             held = [(entry[key], namespace, False) for key in _HOLDERS if key in entry]
             held += [(entry[key], namespace, True) for key in _KEYS.openapi_holders if key in entry]
-            if entry.keys() & _CONVERSATION_KEYS and "name" not in entry:
+            if entry.keys() & CONVERSATION_KEYS and "name" not in entry:
                 held.append((_loaded_tools(entry.get("input")), None, False))
             if held and not entry.keys() & {*_SCHEMA_KEYS, *_KEYS.wrappers, "parameters"}:
                 pending.extend(reversed(held))

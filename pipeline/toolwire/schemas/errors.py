@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from toolwire_codecs.findings import shorten
+from toolwire_codecs.findings import encodable, shorten
 from toolwire_codecs.json.pointer import format_pointer
 
 
@@ -42,11 +42,7 @@ def keys_of(place: Place) -> list[str | int]:
 
 def pointer(place: Place) -> str:
     """The JSON Pointer of a place."""
-    return well_formed(format_pointer(shorten(str(key), 1000) for key in keys_of(place)))
-
-
-def well_formed(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+    return encodable(format_pointer(shorten(str(key), 1000) for key in keys_of(place)))
 
 
 def show(value: Any, limit: int = 120) -> str:
@@ -85,5 +81,5 @@ def _pieces(value: Any, limit: int) -> Iterator[Any]:
 
 def _scalar(value: Any, limit: int) -> str:
     if isinstance(value, str):
-        return well_formed(json.dumps(shorten(value, limit), ensure_ascii=False))
+        return encodable(json.dumps(shorten(value, limit), ensure_ascii=False))
     return shorten(str(value) if isinstance(value, Decimal) else json.dumps(value), limit)

@@ -7,9 +7,10 @@ from typing import Any
 from toolwire.schemas.errors import Place
 from toolwire.schemas.limits import Task
 
+COMBINATORS = ("allOf", "anyOf", "oneOf")
 _ONE_OR_LIST = frozenset(
     {
-        *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+        *(*COMBINATORS, "not", "if", "then", "else"),
         *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
         *("additionalProperties", "unevaluatedProperties", "propertyNames", "contentSchema"),
     }

@@ -10,9 +10,9 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from toolwire.schemas.errors import OverBudgetError, SchemaError, show, well_formed
+from toolwire.schemas.errors import OverBudgetError, SchemaError, show
 from toolwire.schemas.limits import BYTES_PER_STEP, Budget
-from toolwire_codecs.findings import shorten
+from toolwire_codecs.findings import encodable, shorten
 
 _TOKEN = re.compile(
     r"""(?P<backreference> \\[1-9k] | \(\?P= )
@@ -183,7 +183,7 @@ def compile_jsonschema_rs(schema: dict[str, Any], *, backtracks: int = 0) -> "Dr
             mask="the value",
         )
     except (ValueError, jsonschema_rs.ReferencingError) as error:
-        raise SchemaError(well_formed(shorten(str(error).partition("\n")[0], 200))) from None
+        raise SchemaError(encodable(shorten(str(error).partition("\n")[0], 200))) from None
 
 
 @cache

@@ -8,11 +8,11 @@ from heapq import nlargest
 from itertools import chain, islice, pairwise
 from typing import Any
 
-from toolwire.schemas.errors import Place, pointer, show, well_formed
+from toolwire.schemas.errors import Place, pointer, show
 from toolwire.schemas.graph import demand
 from toolwire.schemas.stream_budget import StreamBudget
 from toolwire.schemas.validator import MAX_LISTED, Report, Violation
-from toolwire_codecs.findings import Diagnostic, Fault, shorten
+from toolwire_codecs.findings import Diagnostic, Fault, encodable, shorten
 from toolwire_codecs.targets import TARGETS, legal_name
 
 _MAX_CHARACTERS = 7000  # an envelope cuts the middle out of a message of over 8,000
@@ -196,6 +196,4 @@ def _describe(place: Place, violation: Violation, suggester: Suggester) -> str:
 
 
 def _discover(discovery_tool: str | None, noun: str) -> str:
-    return (
-        f" Call {well_formed(discovery_tool)} to list the valid {noun}." if discovery_tool else ""
-    )
+    return f" Call {encodable(discovery_tool)} to list the valid {noun}." if discovery_tool else ""

@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-import msgspec
-
 from toolwire.normalize.names import repair_name
 from toolwire.schemas import StreamBudget, Toolbox
 from toolwire.schemas.errors import OverBudgetError
@@ -18,7 +16,7 @@ from toolwire.text_calls.scanner import TOO_LARGE, UNCLOSED_FENCE, Scanner
 from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import Fault
 from toolwire_codecs.json.arguments import ArgumentDecoder
-from toolwire_codecs.json.values import Decoded
+from toolwire_codecs.json.values import Decoded, encode_sorted
 
 IN_TEXT = "call_in_text"
 RECOVERED = "recovered_from_text"
@@ -35,7 +33,6 @@ _TOO_LARGE = Fault(
     "The call was written as text, and is over the size limit. Send less in one call, or split "
     "the work over several calls.",
 )
-_sorted_json = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 # A call's arguments without what differs between notations: order, spacing, quotes and types.
 _Gist = frozenset[tuple[str, str]]
@@ -186,7 +183,7 @@ class TextCalls:
 
     def _spelling(self, value: Any) -> str:
         value = self._read(value) if isinstance(value, str) else value
-        return value.strip() if isinstance(value, str) else _sorted_json(value).decode()
+        return value.strip() if isinstance(value, str) else encode_sorted(value).decode()
 
     def _read(self, text: str) -> Any:
         self._budget.spend(2 + 2 * decoding_steps(text))

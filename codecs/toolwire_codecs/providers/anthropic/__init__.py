@@ -5,6 +5,7 @@ import re
 from toolwire_codecs.shapes import CallFormat, DefinitionKeys, Shape, WireCall
 
 NAME = "anthropic"
+PROVIDER_RUN = ("server_tool_use", "mcp_tool_use")  # the blocks of calls that it runs itself
 
 
 def is_claude(model: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Raw, structs
 
 from toolwire_codecs.json.values import encode
-from toolwire_codecs.providers.anthropic import CALLS, NAME
+from toolwire_codecs.providers.anthropic import CALLS, NAME, PROVIDER_RUN
 from toolwire_codecs.providers.openai_chat.request import CHAT_BLOCKS
 from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, members, present
@@ -294,7 +294,7 @@ def _prefill_fault(turn: Turn) -> str | None:
 
 
 def _server_step(block: Native) -> formats.ServerStep | None:
-    if block.kind in ("server_tool_use", "mcp_tool_use"):
+    if block.kind in PROVIDER_RUN:
         return formats.ServerStep(Fields(block.extra).peek("id") or "", is_result=False)
     if block.kind.endswith("_tool_result"):
         return formats.ServerStep(Fields(block.extra).peek("tool_use_id") or "", is_result=True)

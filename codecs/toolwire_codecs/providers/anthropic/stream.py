@@ -18,6 +18,7 @@ from toolwire_codecs.dialect import (
     value_text,
 )
 from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.providers.anthropic import PROVIDER_RUN
 from toolwire_codecs.providers.anthropic.reply import Reply, ReplyDelta
 from toolwire_codecs.replies import items_in, members_in
 
@@ -26,7 +27,6 @@ _EVENTS = frozenset(
     for scope in ("message", "content_block")
     for step in ("start", "delta", "stop")
 )
-_PROVIDER_RUN = ("server_tool_use", "mcp_tool_use")
 
 
 class _Delta(ReplyDelta, gc=False):
@@ -171,7 +171,7 @@ class AnthropicReader(BlockReader):
 
     def _start_block(self, index: int | None, block: _Block, *, whole: bool = False) -> bool:
         """True if it is a call."""
-        if block.type in _PROVIDER_RUN or (block.id or "").startswith("srvtoolu_"):
+        if block.type in PROVIDER_RUN or (block.id or "").startswith("srvtoolu_"):
             self.start_provider_run(index, block.name)
         elif block.type.endswith("tool_use") or (block.id and block.name and block.input):
             self._start_call(index, block, whole=whole)

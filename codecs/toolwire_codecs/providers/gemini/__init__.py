@@ -7,6 +7,12 @@ from toolwire_codecs.shapes import CallFormat, DefinitionKeys, Shape, WireCall
 NAME = "gemini"
 # Gemini 3 refuses a step whose first call has no signature, and takes this for foreign calls.
 FOREIGN_SIGNATURE = "skip_thought_signature_validator"
+_SNAKE = re.compile(r"_([a-z])")
+
+
+def camel_case(key: str) -> str:
+    """Gemini's keys also come in snake case, as its Python SDK writes them."""
+    return _SNAKE.sub(lambda found: found[1].upper(), key)
 
 
 def _call(call: WireCall, call_id: str, name: str) -> Shape:

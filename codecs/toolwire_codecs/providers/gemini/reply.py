@@ -4,11 +4,10 @@ A stream cuts one part into many, with its signature on the first or the last. T
 again, as a whole response has them, but two signatures never share a part.
 """
 
-import re
-
 from msgspec import Raw
 
 from toolwire_codecs.dialect import ChoiceSink
+from toolwire_codecs.providers.gemini import camel_case
 from toolwire_codecs.replies import (
     Members,
     Words,
@@ -18,8 +17,6 @@ from toolwire_codecs.replies import (
     text_in,
     without,
 )
-
-_SNAKE = re.compile(r"_([a-z])")
 
 
 class Reply:
@@ -72,4 +69,4 @@ def parts_of(candidate: Raw) -> list[Raw]:
 
 
 def _respelled(fields: Members) -> dict[str, Raw]:
-    return {_SNAKE.sub(lambda found: found[1].upper(), key): fields[key] for key in fields}
+    return {camel_case(key): fields[key] for key in fields}

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Raw
 
-from toolwire_codecs.providers.gemini import FOREIGN_SIGNATURE, NAME
+from toolwire_codecs.providers.gemini import FOREIGN_SIGNATURE, NAME, camel_case
 from toolwire_codecs.providers.gemini.schemas import openapi_misfit, weaken_node
 from toolwire_codecs.requests import formats, media
 from toolwire_codecs.requests.fields import NOTHING, Fields, attach, members, opening, present
@@ -52,7 +52,7 @@ _WANTS_SIGNATURES = re.compile(r"gemini-([3-9]|\d\d)")
 
 
 def _read(request: Fields) -> Transcript:
-    body = Fields(request.raw, request.path, camel_case=True)
+    body = Fields(request.raw, request.path, respell=camel_case)
     body.child("generationConfig")  # opened only to respell its keys
     return Transcript(
         model=body.take("model", str),

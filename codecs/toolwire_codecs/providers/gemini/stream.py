@@ -24,7 +24,7 @@ from toolwire_codecs.dialect import (
 from toolwire_codecs.findings import Fault
 from toolwire_codecs.finish_reasons import Outcome, plain_reason
 from toolwire_codecs.json.raw import decode_tolerantly
-from toolwire_codecs.json.values import decode
+from toolwire_codecs.json.values import decode, encode_sorted
 from toolwire_codecs.providers.gemini.partial_arguments import PartialArg, PartialArguments
 from toolwire_codecs.providers.gemini.reply import Reply, parts_of
 from toolwire_codecs.replies import items_in, members_in, text_in
@@ -103,7 +103,6 @@ class _TextChunk(_Chunk, kw_only=True):
     error: None = None  # type: ignore[assignment]
 
 
-_encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 _LONGEST_USAGE = 2000
 _TRUE = Raw(b"true")
 _EMPTY = blake2b(b"{}").digest()
@@ -260,7 +259,7 @@ class _CandidateCalls:
         namesakes = self._by_id.setdefault((draft.id, draft.name), {})
         earlier = namesakes.setdefault(_identity(draft), draft)
         if earlier is not draft:
-            earlier.note("repeat_dropped", "The call came twice, and counts once.")
+            earlier.note_repeat()
             earlier.opaque = draft.opaque | earlier.opaque
             draft.dropped = True
             if reason:
@@ -274,7 +273,7 @@ def _identity(draft: Draft) -> object:
     """The same for two drafts if their arguments are the same value."""
     text = draft.arguments.text()
     decoded = text if isinstance(text, Fault) else decode(text or "{}", draft.arguments.max_depth)
-    return draft if isinstance(decoded, Fault) else blake2b(_encode_sorted(decoded.value)).digest()
+    return draft if isinstance(decoded, Fault) else blake2b(encode_sorted(decoded.value)).digest()
 
 
 def _signature(part: _Part) -> Raw:

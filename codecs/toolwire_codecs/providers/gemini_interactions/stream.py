@@ -406,7 +406,7 @@ def _count_once(first: Draft, draft: Draft) -> None:
         return
     same = (_fragments(first), first.copy) == (_fragments(draft), draft.copy)
     if same and not (draft.fault or draft.earlier_copies):
-        first.note("repeat_dropped", "The call came twice, and counts once.")
+        first.note_repeat()
         draft.dropped = True
     else:
         first.doubt(_TWO_ACCOUNTS)

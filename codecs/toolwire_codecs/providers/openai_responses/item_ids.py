@@ -1,6 +1,5 @@
 """The item ids that OpenAI takes back. An item needs none, so any other is left out."""
 
-import re
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -19,11 +18,11 @@ from toolwire_codecs.requests.transcript import (
     Transcript,
     Turn,
 )
+from toolwire_codecs.shapes import WORD_64
 
 _Item = TypeVar("_Item", bound=Turn | Call | Reasoning | Result)
 
 _PREFIXES: dict[type, str | tuple[str, ...]] = {Turn: "msg", Reasoning: "rs", Result: ("fc", "ctc")}
-_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 def mend_ids(transcript: Transcript, report: Report) -> Iterator[Turn | None]:
@@ -79,4 +78,4 @@ def _takes_id(item: Turn | Call | Reasoning | Result) -> bool:
         fits = item_id.startswith("ctc" if item.arguments.free_text else "fc")
     else:
         fits = item_id.startswith(_PREFIXES[type(item)])
-    return fits and _ID.fullmatch(item_id) is not None
+    return fits and WORD_64.fullmatch(item_id) is not None

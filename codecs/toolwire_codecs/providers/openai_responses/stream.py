@@ -373,7 +373,7 @@ class ResponsesReader(Reader):
             self._reply.read_final(bodies, calls)
         for draft in unclaimed:  # streamed twice under two positions, and listed once
             if twin := claimed.get((draft.id, draft.name)):
-                twin.note("repeat_dropped", "The call came twice, and counts once.")
+                twin.note_repeat()
                 twin.earlier_copies += ("".join(draft.arguments.pieces),)
                 self.sink.spend(draft.arguments.buffered_bytes // 64)
                 draft.dropped = True
