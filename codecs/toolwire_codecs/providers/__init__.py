@@ -1,13 +1,16 @@
-"""The registry. A new provider is a folder beside this file and one entry in `_PROVIDERS`.
+"""The registry. A new provider is a folder beside this file and an entry in `_PROVIDERS`.
 
 A folder holds any of these:
 
     __init__.py  CALLS: the shapes of a call, a result and a tool, and the rules for ids and names
     stream.py    DIALECT: how its responses are recognized and read
+    reply.py     for that reader: the parts of a response that are no calls, such as its text
     request.py   FORMAT: how a whole request is recognized, read and written, and its rules
 
-Every command needs the first. The other two are imported when `DIALECTS` or `REQUEST_FORMATS` is
-first asked for, so that no command pays for code that it does not run.
+Every command needs `CALLS`, so a folder that has it is imported below. The rest is imported when
+`DIALECTS` or `REQUEST_FORMATS` is first asked for, so that no command pays for code that it does
+not run. A dialect's words for how a response ended go in `finish_reasons.py`, and a new target or
+dialect changes the generated files in `schemas/` and `docs/settings.md`.
 """
 
 from functools import cache

@@ -1,4 +1,4 @@
-"""Errors, by what they spoil: all the tools, one tool, or one call.
+"""Errors, by what they spoil: all the tools, one tool, or the work in hand.
 
 Places and values appear in their messages short, and always as valid Unicode.
 """
@@ -25,7 +25,7 @@ class TypeRefError(SchemaError):
 
 
 class OverBudgetError(Exception):
-    """A call needs more work than it may have. The argument says which limit was reached."""
+    """Work on a schema, a call, a record or a stream is over its limit. The message says which."""
 
 
 # A linked list, so that going down a level costs nothing: None, or (parent, key).
