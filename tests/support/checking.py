@@ -25,7 +25,9 @@ def decoded(arguments):
     return result
 
 
-def check(schema, arguments, *, catalog=None, free_text=False, object_only=False, **settings):
+def check(
+    schema, arguments, *, catalog=None, free_text=False, object_only=False, budget=None, **settings
+):
     toolbox = None if schema is None else toolbox_of(schema, catalog)
     return check_call(
         "tool",
@@ -34,6 +36,7 @@ def check(schema, arguments, *, catalog=None, free_text=False, object_only=False
         Settings(**settings),
         free_text=free_text,
         object_only=object_only,
+        budget=budget,
     )
 
 

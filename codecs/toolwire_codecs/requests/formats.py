@@ -71,7 +71,6 @@ class Rules(Struct, frozen=True, kw_only=True):
     documents_need_text: bool = False  # in the same message
     media_limits: Mapping[str, MediaLimit] = {}  # by kind
     cache_mark: str | None = None  # the field, or the kind of block, of which it takes only a few
-    most_cache_marks: int = 4
 
     # Results
     media_in_results: bool = False

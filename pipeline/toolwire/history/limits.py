@@ -11,14 +11,16 @@ from toolwire_codecs.requests.transcript import Entry, Media, Native, Result, Tr
 
 E = TypeVar("E", bound=Entry)
 
+_MOST_MARKS = 4
+
 
 def limit_cache_marks(transcript: Transcript, context: Context) -> Transcript:
     """Keep the last marks, which cover the most. A mark is no part of the prompt."""
-    mark, most = context.rules.cache_mark, context.rules.most_cache_marks
+    mark = context.rules.cache_mark
     if mark is None:
         return transcript
     # A mark among the settings takes one of the places too.
-    places = most - (context.owns(transcript) and mark in Fields(transcript.extra))
+    places = _MOST_MARKS - (context.owns(transcript) and mark in Fields(transcript.extra))
     entries = (*transcript.tools, *transcript.turns, *filter(None, [transcript.system]))
     if places >= 0 and not _any_fields(entries):
         return transcript
@@ -28,7 +30,8 @@ def limit_cache_marks(transcript: Transcript, context: Context) -> Transcript:
     tools = marks.thin(transcript.tools)
     if marks.places >= 0:
         return transcript
-    message = f"{context.target} takes {most} cache marks; the first {-marks.places} are left out"
+    extra = -marks.places
+    message = f"{context.target} takes {_MOST_MARKS} cache marks; the first {extra} are left out"
     context.report("cache_marks_dropped", "", message)
     return structs.replace(transcript, system=next(iter(system), None), turns=turns, tools=tools)
 

@@ -33,7 +33,6 @@ class Checked(Struct):
     diagnostics: list[Diagnostic]
     fault: Fault | None
     has_properties: bool
-    steps: int = 0  # that the validator counted
 
 
 def check_call(
@@ -150,7 +149,6 @@ class _FullCheck:
             diagnostics=[*tool.warnings, *changes, *filter(None, [suspect])],
             fault=fault,
             has_properties=root is not None and root.has_properties,
-            steps=self._budget.spent,
         )
 
     def _judge(self, decoded: Decoded, free_text: bool) -> Decoded | Fault:

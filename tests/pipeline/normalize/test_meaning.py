@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 
 from tests.support.checking import check, outcome, with_property
+from toolwire.schemas import StreamBudget
 
 FLAGS = {"type": "object", "properties": {"dry_run": {"type": "boolean"}, "days": {}}}
 NOTE = {"type": "object", "properties": {"body": {"type": "string"}, "to": {"type": "string"}}}
@@ -147,7 +148,10 @@ def test_the_search_is_counted_and_the_usual_call_needs_none():
     rows = [{"days": 1}] * 300
     schema = with_property({"items": FLAGS})
     assert outcome(schema, {"x": [*rows, {"Days": 1}]}) == "suspect_arguments"
-    assert check(schema, {"x": rows}).steps == check(schema, {"x": rows}, suspect=False).steps
+    searched, plain = StreamBudget(10**6), StreamBudget(10**6)
+    check(schema, {"x": rows}, budget=searched)
+    check(schema, {"x": rows}, budget=plain, suspect=False)
+    assert searched.spent == plain.spent
     tags = {"a": "<invoke></invoke>" * 300}
     assert check(None, tags).fault is None
     assert outcome(None, tags, max_normalize_steps=1000) == "budget_exceeded"

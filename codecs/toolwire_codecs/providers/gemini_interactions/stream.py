@@ -82,7 +82,6 @@ class _Event(Struct, gc=False):
     content: Raw = ABSENT
     delta: Raw = ABSENT
     interaction: Raw = ABSENT
-    interaction_id: str | None = None
     status: str | None = None
     raw: Raw = ABSENT
 
