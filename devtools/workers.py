@@ -7,16 +7,14 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from devtools.broker import HOST, free_port
 from devtools.cluster import Topics
+from devtools.processes import http_get
 
 TOOLWIRE = (sys.executable, "-m", "toolwire_workers")
-_HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def clean_environment() -> dict[str, str]:
@@ -65,14 +63,7 @@ class ServiceProcess:
         return [line for line in lines if line["message"] == message]
 
     def get(self, path: str) -> tuple[int, str]:
-        """Status and body. The status is 0 when nothing listens."""
-        try:
-            with _HTTP.open(f"http://{HOST}:{self.port}{path}", timeout=30) as response:
-                return response.status, response.read().decode()
-        except urllib.error.HTTPError as error:
-            return error.code, error.read().decode()
-        except OSError:
-            return 0, ""
+        return http_get(f"http://{HOST}:{self.port}{path}", seconds=30)
 
     def metrics(self) -> dict[str, float]:
         """Samples by their full text, such as `toolwire_lag_records{partition="0"}`."""

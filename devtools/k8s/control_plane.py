@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from devtools.broker import HOST, free_port
-from devtools.k8s.processes import server, wait_for
 from devtools.k8s.programs import program
+from devtools.processes import server, wait_for
 
 Manifest = dict[str, Any]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from devtools.k8s.control_plane import Kubectl, KubectlError
 from devtools.k8s.image import Image
 from devtools.k8s.pods import Pod
-from devtools.k8s.processes import wait_for
+from devtools.processes import wait_for
 
 
 class Node:

@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from devtools.broker import free_port
 from devtools.k8s.control_plane import Kubectl, Manifest
 from devtools.k8s.image import Image
-from devtools.k8s.processes import http_get, wait_for
+from devtools.processes import http_get, wait_for
 
 # Not 127.0.0.1: a worker that listens only on its own loopback must fail its probes here too.
 POD_IP = "127.0.0.2"

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from devtools.broker import HOST, free_port
-from devtools.k8s.processes import http_get, server, wait_for
 from devtools.k8s.programs import program
+from devtools.processes import http_get, server, wait_for
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import pytest
 
 from devtools.k8s.control_plane import KubectlError
 from devtools.k8s.manifests import OVERLAYS, built_in, find, pod_from, restricted_namespace
-from devtools.k8s.processes import wait_for
+from devtools.processes import wait_for
 
 pytestmark = pytest.mark.k8s
 

@@ -12,8 +12,8 @@ import pytest
 from devtools.broker import HOST, free_port
 from devtools.cluster import Topics
 from devtools.k8s.manifests import ROOT, find, memory_needed
-from devtools.k8s.processes import server, wait_for
 from devtools.k8s.programs import program
+from devtools.processes import server, wait_for
 from devtools.traffic import payment
 from tests.support.kafka_flows import produce, verdicts
 

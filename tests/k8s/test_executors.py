@@ -12,9 +12,9 @@ from devtools.cluster import Topics, create_topic, read_committed
 from devtools.envelopes import response, write_envelopes
 from devtools.k8s.keda import read_scaler, wait_for_lag
 from devtools.k8s.manifests import ROOT, find
-from devtools.k8s.processes import server, wait_for
 from devtools.ledger_server import read_ledger, stdio_entry
 from devtools.postgres import LocalPostgres
+from devtools.processes import server, wait_for
 from tests.k8s.test_alerts import promtool_test
 from tests.k8s.test_containers import COMPOSE, compose_config, run_in
 from tests.k8s.test_monitoring import SELECTOR

@@ -9,7 +9,7 @@ import pytest
 from devtools.cluster import create_topic, read_committed
 from devtools.k8s.keda import wait_for_lag
 from devtools.k8s.manifests import find, restricted_namespace
-from devtools.k8s.processes import wait_for
+from devtools.processes import wait_for
 from devtools.traffic import EXAMPLES, TOOLS, payment
 from tests.support.kafka import broker_or_skip
 from tests.support.kafka_flows import by_stream, on_topic, produce, toolwire, verdicts

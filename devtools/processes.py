@@ -41,10 +41,10 @@ def wait_for(what: str, found: Callable[[], T | None], seconds: float = 90) -> T
     return result
 
 
-def http_get(url: str) -> tuple[int, str]:
+def http_get(url: str, seconds: float = 5) -> tuple[int, str]:
     """Status and body. The status is 0 when nothing answers."""
     try:
-        with _HTTP.open(url, timeout=5) as response:
+        with _HTTP.open(url, timeout=seconds) as response:
             return response.status, response.read().decode()
     except urllib.error.HTTPError as error:
         return error.code, error.read().decode()
