@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import closing
 from decimal import Decimal
+from functools import partial
 
 import pytest
 from msgspec import structs
@@ -252,3 +253,19 @@ async def test_an_executor_prunes_old_claims_and_keeps_those_it_may_need(loop, b
         async with loop.running(functions=bank.tools, **settings), asyncio.timeout(30):
             await loop.until(lambda: not sql.run("SELECT 1 FROM toolwire_calls WHERE id LIKE 'o%'"))
         assert sql.run("SELECT id FROM toolwire_calls ORDER BY id") == [("needed",), ("young",)]
+
+
+async def test_calls_that_are_cancelled_while_they_wait_for_a_slot_give_none_back(loop):
+    async def hang():
+        await asyncio.Event().wait()
+
+    executor = loop.executor(functions=[hang], concurrency=1)
+    task = asyncio.create_task(executor.run())
+    await loop.send(*[("hang", {})] * 3)
+    running = partial(
+        executor._metrics.registry.get_sample_value, "toolwire_executor_running_calls"
+    )
+    await loop.until(lambda: running() == 1 and executor._calls.waiting == 2)
+    task.cancel()
+    await loop.until(lambda: task.done() and not executor._jobs)
+    assert running() == 0

@@ -106,14 +106,16 @@ async def test_slots_are_shared_fairly_and_exceeded_only_for_a_tool_behind_slow_
     started = []
 
     async def take(shared, tool):
-        await shared.take(tool)
-        started.append(tool)
+        with shared.request(tool) as slot:
+            await slot
+            started.append(tool)
+            await asyncio.Event().wait()
 
     monkeypatch.setattr(slots, "SLOW_SECONDS", 600)
     two = slots.Slots(2)
     tasks = [asyncio.create_task(take(two, tool)) for tool in "aaabcc"]
     await asyncio.sleep(0.01)
-    two.give_back("a")
+    tasks[0].cancel()
     await asyncio.sleep(0.01)
     assert started == [*"aab"]
     monkeypatch.setattr(slots, "SLOW_SECONDS", 0)

@@ -124,14 +124,12 @@ class Calls:
         if row is None and self._rules.holds(tool.name, job.call):
             return await self._hold(job)
         while await self._await_host(job, tool):
-            try:
+            with self._slots.request(tool.name) as slot:
                 with self._unclaimed(job):
-                    await self._slots.take(tool.name)
+                    await slot
                 if not tool.host.ready.is_set():
                     continue
                 row, answer = await self._claim_and_send(job, row, tool)
-            finally:
-                self._slots.give_back(tool.name)
             row = await self._record(job, row, answer)
             self.started.discard(job)
             return row

@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections import Counter, deque
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
 
 SLOW_SECONDS = 1.0
 
@@ -22,16 +24,20 @@ class Slots:
         self._filled_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
-    async def take(self, tool: str) -> None:
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(tool, deque()).append(turn)
+    @contextmanager
+    def request(self, tool: str) -> Iterator[Awaitable[None]]:
+        """Await what it gives. The slot is then held until the block ends."""
+        slot = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(tool, deque()).append(slot)
         self._grant()
-        await turn
-
-    def give_back(self, tool: str) -> None:
-        self.running -= 1
-        self._running[tool] -= 1
-        self._grant()
+        try:
+            yield slot
+        finally:
+            slot.cancel()  # too late for one that was granted
+            if not slot.cancelled():
+                self.running -= 1
+                self._running[tool] -= 1
+                self._grant()
 
     def _grant(self) -> None:
         while self._waiting:
@@ -46,10 +52,10 @@ class Slots:
                 self._timer = asyncio.get_running_loop().call_later(wait, self._grant)
                 return
             queue = self._waiting.pop(tool)  # it goes to the back among its equals
-            turn = queue.popleft()
+            slot = queue.popleft()
             if queue:
                 self._waiting[tool] = queue
-            if not turn.cancelled():
+            if not slot.cancelled():
                 self.running += 1
                 self._running[tool] += 1
-                turn.set_result(None)
+                slot.set_result(None)
