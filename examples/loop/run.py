@@ -27,7 +27,7 @@ SHARED = [
 ]
 WORKER = [
     *("worker", "--input-topic", topics.EVENTS, "--dead-letter-topic", topics.DEAD_LETTERS),
-    *("--group", f"{topics.NAME}-workers", "--strict"),
+    *("--group", f"{topics.NAME}-workers", "--strict", "--turns"),
 ]
 EXECUTOR = [
     *("execute", "--results-topic", topics.RESULTS, "--servers", "servers.json"),
