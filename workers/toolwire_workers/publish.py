@@ -38,7 +38,7 @@ Write = Callable[[list[Outgoing]], Awaitable[None]]
 class Destination(Struct, frozen=True):
     topic: str
     partitions: int
-    max_message_bytes: int
+    write_limit: int
 
 
 def publish_files(
@@ -120,7 +120,7 @@ async def _open_topic(options: KafkaOptions, name: str) -> AsyncIterator[tuple[D
                 raise RefusedError(f"topic {name} does not exist") from None
             warn(f"topic {name} did not exist, and the broker has created it")
         topic = await cluster.await_topic(name)
-        limit = (await cluster.topic_config(name)).max_message_bytes
+        limit = (await cluster.topic_config(name)).write_limit
     async with open_producer(options, limit) as producer:
 
         async def write(records: list[Outgoing]) -> None:
@@ -160,10 +160,10 @@ class Router:
         record = self._outgoing(stream, value, origin)
         if origin:
             record.key, record.headers = origin.key, list(origin.headers)
-        if record_size(record) <= (limit := self._to.max_message_bytes):
+        if record_size(record) <= (limit := self._to.write_limit):
             yield record
             return
-        yield Unreadable(line, f"the record is over the topic's max.message.bytes of {limit:,}")
+        yield Unreadable(line, f"the record is over the {limit:,} bytes that the topic takes")
         if stream:
             yield self._loss(stream, origin)
 

@@ -11,11 +11,10 @@ from devtools.traffic import payment
 from tests.support.simulation import OPTIONS, Owner, World
 from toolwire.settings import Settings
 from toolwire_workers.errors import RecordRefusedError
-from toolwire_workers.kafka.records import Fetched
+from toolwire_workers.kafka.records import SMALLEST_LIMIT, Fetched
 from toolwire_workers.worker import partition
 from toolwire_workers.worker.limits import (
     REMEMBERED_BYTES,
-    SMALLEST_LIMIT,
     Limits,
     Refusals,
     share_memory,

@@ -23,7 +23,6 @@ from toolwire_workers.kafka.records import (
     RECORD_OVERHEAD,
     Header,
     Outgoing,
-    check_message_limit,
     clip,
 )
 from toolwire_workers.outage import Outage
@@ -43,7 +42,6 @@ class ResultsTopic:
     """`publish` returns once the broker has the record, and rides out an outage."""
 
     def __init__(self, kafka: KafkaOptions, topic: str, limit: int, outage: Outage) -> None:
-        check_message_limit(topic, limit)
         self._kafka, self._topic, self._limit, self._outage = kafka, topic, limit, outage
         self.room = min(MAX_RESULT_BYTES, limit - RECORD_OVERHEAD - KEY_BYTES - _HEADER_BYTES)
         self._batcher = Batcher(self._send)

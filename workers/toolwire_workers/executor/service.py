@@ -33,7 +33,7 @@ from toolwire_workers.executor.store import Store
 from toolwire_workers.executor.tools import Router
 from toolwire_workers.kafka.client import connect_patiently
 from toolwire_workers.kafka.options import KafkaOptions, checked_options
-from toolwire_workers.kafka.records import SOURCE_TIMESTAMP_HEADER
+from toolwire_workers.kafka.records import SOURCE_TIMESTAMP_HEADER, check_message_limit
 from toolwire_workers.kafka.topics import ensure_topic
 from toolwire_workers.monitoring import STUCK_TIMEOUTS, serve_probes
 from toolwire_workers.outage import Outage
@@ -220,7 +220,8 @@ class Executor:
             config = await cluster.topic_config(options.results_topic)
         if config.compacted:
             logger.warning("the results topic is compacted: it keeps one record of each stream")
-        limit = config.max_message_bytes
+        check_message_limit(options.results_topic, config.max_message_bytes)
+        limit = config.write_limit
         return ResultsTopic(self._kafka, options.results_topic, limit, self._write_outage)
 
     async def _run_calls(self, reader: GroupReader) -> None:

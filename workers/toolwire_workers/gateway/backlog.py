@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 
 from toolwire_codecs.records import Record
 from toolwire_workers.gateway.batches import WRAPPER_BYTES, Batch, LossCounter
-from toolwire_workers.kafka.records import MIN_MESSAGE_BYTES, Header, headers_size
+from toolwire_workers.kafka.records import SMALLEST_LIMIT, Header, headers_size
 
 _RECORD_OVERHEAD = 200
 _BATCH_OVERHEAD = 600
@@ -61,7 +61,7 @@ class Backlog:
         self._max_bytes = max_bytes
         self._usual_bytes = max_bytes * 7 // 8  # the rest is for streams' last records
         self._unhurried_bytes = max_bytes // 4  # holding back more could cause a loss
-        self.fit_batches(MIN_MESSAGE_BYTES)
+        self.fit_batches(SMALLEST_LIMIT)
         # Reentrant, because the collector may end an abandoned stream at any allocation.
         self.lock = RLock()
         self._settled = Condition(self.lock)
@@ -77,8 +77,8 @@ class Backlog:
         with self.lock:
             return Counts(self._published, self._lost, len(self._records) + len(self._batches))
 
-    def fit_batches(self, max_message_bytes: int) -> None:
-        self._batch_room = min(max_message_bytes, _LARGEST_BATCH) - WRAPPER_BYTES
+    def fit_batches(self, write_limit: int) -> None:
+        self._batch_room = min(write_limit, _LARGEST_BATCH) - WRAPPER_BYTES
 
     def add(
         self,

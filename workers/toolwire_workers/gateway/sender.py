@@ -54,7 +54,7 @@ class Sender:
     async def _serve(self) -> None:
         while not self._task.cancelling():
             try:
-                limit = await self._message_limit()
+                limit = await self._write_limit()
                 async with open_producer(self._options, limit, patient=True) as producer:
                     await self._send(producer, limit)
             except Exception as error:  # nobody awaits this thread, so it must outlive any fault
@@ -66,11 +66,11 @@ class Sender:
             await asyncio.sleep(self._pause)
             self._pause = min(2 * self._pause, _LONGEST_RETRY_SECONDS)
 
-    async def _message_limit(self) -> int:
+    async def _write_limit(self) -> int:
         async with connect(self._options) as cluster:
             if await cluster.find_topic(self._topic) is None:
                 raise RefusedError(f"topic {self._topic} does not exist")
-            return (await cluster.topic_config(self._topic)).max_message_bytes
+            return (await cluster.topic_config(self._topic)).write_limit
 
     async def _send(self, producer: AIOKafkaProducer, limit: int) -> None:
         self._backlog.fit_batches(limit)
@@ -126,7 +126,7 @@ class Sender:
         while True:
             await asyncio.sleep(self._options.broker_timeout_seconds)
             try:
-                await self._message_limit()
+                await self._write_limit()
             except Exception as error:
                 self._report(error)
             else:

@@ -29,6 +29,7 @@ from toolwire_workers.kafka.failures import UnreachableError, broker_call, check
 from toolwire_workers.kafka.offsets import StableOffsetRequest
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.polls import READ_COMMITTED, Polls
+from toolwire_workers.kafka.records import before_recompression
 
 T = TypeVar("T")
 
@@ -50,6 +51,12 @@ class TopicConfig(Struct, frozen=True):
     max_message_bytes: int = DEFAULT_MAX_MESSAGE_BYTES
     compacted: bool = False
     recompresses: bool = False
+
+    @property
+    def write_limit(self) -> int:
+        """The size of the largest batch that the topic is sure to take."""
+        limit = self.max_message_bytes
+        return before_recompression(limit) if self.recompresses else limit
 
 
 class Cluster:

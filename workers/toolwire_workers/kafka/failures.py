@@ -60,6 +60,15 @@ class NotAdmittedError(UnreachableError):
     """The broker refused our login, or we its certificate."""
 
 
+class InvalidRecordError(errors.UnknownError):  # type: ignore[misc]
+    """aiokafka lacks this code, and would raise it as it does a server's passing fault."""
+
+    errno, message = 87, "INVALID_RECORD"
+
+
+errors.kafka_errors[InvalidRecordError.errno] = InvalidRecordError
+
+
 def is_refusal(error: BaseException) -> bool:
     return isinstance(error, (NotAdmittedError, *_REFUSALS))
 

@@ -15,18 +15,17 @@ from toolwire_workers.errors import RecordRefusedError
 from toolwire_workers.kafka.adapters import Producer
 from toolwire_workers.kafka.client import open_client
 from toolwire_workers.kafka.connections import Client
-from toolwire_workers.kafka.failures import broker_call
+from toolwire_workers.kafka.failures import InvalidRecordError, broker_call
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.records import RECORD_OVERHEAD, Outgoing
 
 BATCH_BYTES = 512 << 10
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
-# aiokafka has no name for INVALID_RECORD, and calls it unknown.
 _INVALID = (
     errors.CorruptRecordException,
     errors.InvalidTimestampError,
     errors.PolicyViolationError,
-    errors.UnknownError,
+    InvalidRecordError,
 )
 
 
@@ -39,7 +38,7 @@ def partition_for(key: bytes, partitions: int) -> int:
 @asynccontextmanager
 async def open_producer(
     options: KafkaOptions,
-    max_message_bytes: int,
+    write_limit: int,
     transactional_id: str | None = None,
     *,
     patient: bool = False,
@@ -59,7 +58,7 @@ async def open_producer(
             request_timeout_ms=int(request_seconds * 1000),
             transactional_id=transactional_id,
             transaction_timeout_ms=int(timeout * 1000),
-            max_batch_size=min(BATCH_BYTES, max_message_bytes - RECORD_OVERHEAD),
+            max_batch_size=min(BATCH_BYTES, write_limit - RECORD_OVERHEAD),
             retry_backoff_ms=50,
         )
         if patient:

@@ -172,6 +172,14 @@ def clip(text: str, limit: int) -> bytes:
     return data if len(data) <= limit else data[:limit].decode(errors="ignore").encode()
 
 
+def before_recompression(limit: int) -> int:
+    """Data that does not compress grows: by a frame, and under snappy by up to a sixtieth."""
+    return limit - limit // 32 - 128
+
+
+SMALLEST_LIMIT = before_recompression(MIN_MESSAGE_BYTES)
+
+
 def check_message_limit(topic: str, limit: int) -> None:
     if limit < MIN_MESSAGE_BYTES:
         raise RefusedError(

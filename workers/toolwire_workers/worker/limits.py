@@ -4,7 +4,7 @@ from msgspec import Struct, structs
 
 from toolwire.settings import Settings
 from toolwire_workers.errors import RecordRefusedError
-from toolwire_workers.kafka.records import MIN_MESSAGE_BYTES
+from toolwire_workers.kafka.records import SMALLEST_LIMIT, before_recompression
 from toolwire_workers.worker.options import WorkerOptions
 
 REMEMBERED_BYTES = 256  # for an ended stream
@@ -20,14 +20,6 @@ class Limits(Struct, frozen=True):
     input_partitions: int = 1
     letters_need_keys: bool = False
     letters_are_refused: bool = False
-
-
-def before_recompression(limit: int) -> int:
-    """Data that does not compress grows: by a frame, and under snappy by up to a sixtieth."""
-    return limit - limit // 32 - 128
-
-
-SMALLEST_LIMIT = before_recompression(MIN_MESSAGE_BYTES)
 
 
 def share_memory(settings: Settings, options: WorkerOptions, partitions: int) -> Settings:

@@ -15,6 +15,7 @@ from toolwire_workers.kafka.records import (
     KEYLESS_HEADER,
     RECORD_OVERHEAD,
     SHORTENED_HEADER,
+    SMALLEST_LIMIT,
     SOURCE_PARTITION_HEADER,
     SOURCE_TIMESTAMP_HEADER,
     SOURCE_TOPIC_HEADER,
@@ -30,7 +31,7 @@ from toolwire_workers.kafka.records import (
     record_size,
 )
 from toolwire_workers.worker.journal import ROW_BYTES, Row, encode_pages
-from toolwire_workers.worker.limits import SMALLEST_LIMIT, Limits
+from toolwire_workers.worker.limits import Limits
 from toolwire_workers.worker.options import WorkerOptions
 
 OWN_HEADER_BYTES = 1024

@@ -14,7 +14,7 @@ from toolwire_workers.kafka.fetcher import Fetcher
 from toolwire_workers.kafka.producer import deliver, open_producer
 from toolwire_workers.kafka.records import Fetched, Outgoing, check_message_limit
 from toolwire_workers.kafka.topics import ensure_topic
-from toolwire_workers.worker.limits import Limits, Refusals, before_recompression
+from toolwire_workers.worker.limits import Limits, Refusals
 from toolwire_workers.worker.options import WorkerOptions
 
 INPUT_CONFIG = {"message.timestamp.type": "LogAppendTime"}
@@ -67,11 +67,9 @@ async def prepare_journal(cluster: Cluster, options: WorkerOptions, partitions: 
 async def read_limits(cluster: Cluster, options: WorkerOptions) -> Limits:
     names = (options.output_topic, options.dead_letter_topic, options.journal)
     configs = {name: await cluster.topic_config(name) for name in names}
-    sizes = []
     for name, config in configs.items():
-        check_message_limit(name, size := config.max_message_bytes)
-        sizes.append(before_recompression(size) if config.recompresses else size)
-    output, dead_letter, journal = sizes
+        check_message_limit(name, config.max_message_bytes)
+    output, dead_letter, journal = (config.write_limit for config in configs.values())
     partitions = (await cluster.await_topic(options.input_topic)).partitions
     compacted = configs[options.dead_letter_topic].compacted
     return Limits(output, dead_letter, journal, partitions, letters_need_keys=compacted)
