@@ -1,4 +1,4 @@
-"""Transactions, turns and a partition's memory stay small, whatever comes in."""
+"""Transactions, time slices and a partition's memory stay small, whatever comes in."""
 
 import itertools
 import json
@@ -99,13 +99,13 @@ def test_a_turn_ends_on_time_when_records_give_no_output(recovering):
     world.produce("s", [json.dumps(delta).encode()] * 200)
     if recovering:
         world.catch_up().kill()
-    entries, clock, turns = world.cluster.logs["in", 0].entries, itertools.count(0, 10), []
+    entries, clock, jobs = world.cluster.logs["in", 0].entries, itertools.count(0, 10), []
 
     async def read_all(offset, _limit=None):
         return Fetched(entries[offset:], offset, len(entries), len(entries), 0)
 
     async def compute(job):
-        turns.append(job())
+        jobs.append(job())
 
     async def live():
         client = await world.cluster.open()
@@ -117,7 +117,7 @@ def test_a_turn_ends_on_time_when_records_give_no_output(recovering):
 
     for _ in live().__await__():
         pass
-    assert len(turns) >= 200 * 10 // partition.TURN_MS
+    assert len(jobs) >= 200 * 10 // partition.TIME_SLICE_MS
 
 
 def test_the_gauge_counts_output_that_waits_and_ended_streams():

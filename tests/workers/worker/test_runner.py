@@ -24,9 +24,9 @@ from toolwire_workers.kafka.client import connect
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.runner import Runner
+from toolwire_workers.worker.scheduler import Scheduler
 from toolwire_workers.worker.service import Worker
 from toolwire_workers.worker.topics import KafkaPartitionClient, claim_partition
-from toolwire_workers.worker.turns import Turns
 
 
 @pytest.fixture
@@ -130,14 +130,15 @@ async def test_the_journal_keeps_no_decoder_after_a_recovery(kafka, topics):
         assert (await client.read_input(0)).records
 
 
-async def test_a_turn_can_be_stuck_and_the_wait_for_one_cannot(monkeypatch):
-    kafka, turns = KafkaOptions(bootstrap_servers="127.0.0.1:1"), Turns()
+async def test_a_time_slice_can_be_stuck_and_the_wait_for_one_cannot(monkeypatch):
+    kafka, scheduler = KafkaOptions(bootstrap_servers="127.0.0.1:1"), Scheduler()
     worker, begun, released = Worker(kafka, OPTIONS, None), threading.Event(), threading.Event()
     cluster = type("Cluster", (), {"timeout": 10})
-    runner = worker._runners[0] = Runner(0, cluster, OPTIONS, None, Metrics(), turns, bool, bool)
+    runner = Runner(0, cluster, OPTIONS, None, Metrics(), scheduler, bool, bool)
+    worker._runners[0] = runner
     runner.working, runner.stepped_at, runner.moved_at = True, -1000, -1000
-    with turns.sending(1 << 30):
-        turn = asyncio.create_task(runner._compute(lambda: (begun.set(), released.wait(30))))
+    with scheduler.sending(1 << 30):
+        computing = asyncio.create_task(runner._compute(lambda: (begun.set(), released.wait(30))))
         await asyncio.sleep(0.01)
         waiting = worker.health()
     await asyncio.to_thread(begun.wait, 30)
@@ -147,5 +148,5 @@ async def test_a_turn_can_be_stuck_and_the_wait_for_one_cannot(monkeypatch):
         later.setattr(time, "monotonic", lambda: now)
         lasting = worker.health()
     released.set()
-    await turn
+    await computing
     assert (waiting, beginning, lasting) == (None, None, "partition 0 is stuck")

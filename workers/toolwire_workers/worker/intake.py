@@ -14,7 +14,7 @@ _USUAL_LABEL_BYTES = 1024
 
 
 def end_due(engine: Engine, now: int, is_over: Callable[[], bool]) -> bool:
-    """End the streams that are due, one at a time. False: the turn was over first."""
+    """End the streams that are due, one at a time. False: the time slice was over first."""
     while now >= engine.due_at and engine.end_next(now):
         if is_over():
             return False
@@ -30,7 +30,7 @@ def feed_records(
 ) -> int:
     """Feed records until `is_over`, and give their number.
 
-    The streams that a record's time ends come before it, and may take many turns.
+    The streams that a record's time ends come before it, and may take many time slices.
     No timestamp counts as later than `latest`: one from the future would end every stream.
     """
     read = picker.read if picker else read_record

@@ -38,7 +38,7 @@ from toolwire_workers.worker.journal import (
 from toolwire_workers.worker.limits import Limits, share_memory
 from toolwire_workers.worker.options import WorkerOptions
 from toolwire_workers.worker.outbox import Outbox, PassedHeaders, RecordBuilder
-from toolwire_workers.worker.turns import Turns
+from toolwire_workers.worker.scheduler import Scheduler
 
 # Under a backlog, output waits this long for more, or until there is this much of it.
 BATCH_MS = 100
@@ -46,7 +46,7 @@ BATCH_BYTES = 4 << 20
 # With no output, the offset is committed this often, so that the group's lag stays true.
 PROGRESS_MS = 500
 # A partition gives way to the others once it has judged for this long.
-TURN_MS = 50
+TIME_SLICE_MS = 50
 # When the dead-letter topic takes nothing, it is tried again after this long.
 REFUSED_MS = 60_000
 
@@ -104,14 +104,14 @@ class Partition:
         setup: Setup,
         wall_clock: Callable[[], int],
         compute: Callable[[Callable[[], None]], Awaitable[None]] = _at_once,
-        turns: Turns | None = None,
+        scheduler: Scheduler | None = None,
     ) -> None:
         self._client = client
         self._number = number
         self._journal_topic = options.journal
         self._wall_clock = wall_clock
         self._compute = compute
-        self._turns = turns or Turns()
+        self._scheduler = scheduler or Scheduler()
         self._builder = RecordBuilder(options, number, client.limits)
         fitting = min(setup.settings.max_envelope_bytes, self._builder.max_envelope_bytes)
         settings = structs.replace(setup.settings, max_envelope_bytes=fitting)
@@ -144,12 +144,12 @@ class Partition:
             self._letters_from = self._wall_clock() + REFUSED_MS
 
     async def step(self) -> Outbox | None:
-        """Take one turn at the input, and commit if that is due. Gives what was committed."""
+        """Work for one time slice, and commit if that is due. Gives what was committed."""
         fetched = self._unfed or await self._read_input(self.position)
         if fetched.start > self.position and self.committed is not None:
             self._lose(fetched.start)
         if fetched.records or self._idle_time(fetched) >= self.engine.due_at:
-            await self._compute(partial(self._take_turn, fetched))
+            await self._compute(partial(self._use_time_slice, fetched))
         else:
             self.position, self.end, self._unfed = fetched.next, fetched.end, None
         return await self.commit() if self._commit_is_due() else None
@@ -170,7 +170,7 @@ class Partition:
     async def commit(self) -> Outbox:
         outbox = self.outbox
         rows = list(outbox.rows.values())
-        with self._turns.sending(outbox.size):
+        with self._scheduler.sending(outbox.size):
             written = await self._client.send(outbox.records + self._builder.journal_pages(rows))
             outbox.records.clear()
         if written:
@@ -196,19 +196,21 @@ class Partition:
     async def _read_input(self, offset: int) -> Fetched:
         return await self._client.read_input(offset, self._setup.settings.max_record_bytes)
 
-    def _begin_turn(self) -> Callable[[], bool]:
+    def _begin_time_slice(self) -> Callable[[], bool]:
         """What says whether the time is up or the outbox is full."""
         began = self._wall_clock()
 
         def is_over() -> bool:
             self._collect()
-            return self.outbox.size >= BATCH_BYTES or abs(self._wall_clock() - began) >= TURN_MS
+            return (
+                self.outbox.size >= BATCH_BYTES or abs(self._wall_clock() - began) >= TIME_SLICE_MS
+            )
 
         return is_over
 
-    def _take_turn(self, fetched: Fetched) -> None:
+    def _use_time_slice(self, fetched: Fetched) -> None:
         """Feed records, or end the streams that are due. What is left waits in `_unfed`."""
-        is_over, rest = self._begin_turn(), fetched.records
+        is_over, rest = self._begin_time_slice(), fetched.records
         if rest:
             self._idle_since = None
             fed = feed_records(self.engine, self._setup.picker, rest, self._wall_clock(), is_over)
@@ -306,10 +308,9 @@ class Partition:
             offset = fetched.next
 
     def _feed_again(self, records: list[KafkaRecord], openers: dict[int, str], clock: int) -> None:
-        """One turn of a recovery. It removes the records that it has fed."""
+        """One time slice of a recovery. It removes the records that it has fed."""
         for record in records:
             if stream := openers.pop(record.offset, None):
                 self._passed.keep(stream, self._builder.passed_headers(record.headers))
-        del records[
-            : feed_records(self.engine, self._setup.picker, records, clock, self._begin_turn())
-        ]
+        is_over = self._begin_time_slice()
+        del records[: feed_records(self.engine, self._setup.picker, records, clock, is_over)]

@@ -16,8 +16,8 @@ from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
 from toolwire_workers.worker.outbox import Outbox
 from toolwire_workers.worker.partition import Losses, Partition
+from toolwire_workers.worker.scheduler import Scheduler
 from toolwire_workers.worker.topics import claim_partition
-from toolwire_workers.worker.turns import Turns
 
 # One stream's envelopes can be large. A transaction that failed gets, the next time, one more
 # timeout for each this many bytes, or it might never go through.
@@ -48,7 +48,7 @@ class Runner:
         options: WorkerOptions,
         setup: Setup,
         metrics: Metrics,
-        turns: Turns,
+        scheduler: Scheduler,
         group_is_settled: Callable[[], bool],
         on_drop: Callable[[], None],
     ) -> None:
@@ -57,7 +57,7 @@ class Runner:
         self._options = options
         self._setup = setup
         self._metrics = metrics
-        self._turns = turns
+        self._scheduler = scheduler
         self._group_is_settled = group_is_settled
         self._on_drop = on_drop
         self._outage = Outage(options.outage_seconds, metrics, {"partition": number})
@@ -136,7 +136,7 @@ class Runner:
                 self._setup,
                 wall_clock,
                 self._compute,
-                self._turns,
+                self._scheduler,
             )
             await partition.recover()
             self._report_recovery(partition, time.monotonic() - started)
@@ -157,12 +157,12 @@ class Runner:
         if time.monotonic() - self._measured_at >= STALE_SECONDS:
             self.buffered_bytes()
 
-        def turn() -> None:
+        def time_slice() -> None:
             self.moved_at, self.queued = time.monotonic(), False
             job()
 
         self.queued = self.computing = True
-        await self._turns.run(self._number, turn)
+        await self._scheduler.run(self._number, time_slice)
         self.computing = False
 
     async def _back_off(self, error: BrokerError) -> None:

@@ -24,8 +24,8 @@ from toolwire_workers.worker.monitoring import Metrics
 from toolwire_workers.worker.options import WorkerOptions
 from toolwire_workers.worker.outbox import RecordBuilder, is_own_header
 from toolwire_workers.worker.runner import Runner
+from toolwire_workers.worker.scheduler import Scheduler
 from toolwire_workers.worker.topics import check_names, prepare_topics, read_limits
-from toolwire_workers.worker.turns import Turns
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Worker:
         )
         self._group_outage = Outage(options.outage_seconds, metrics, {"group": options.group})
         self._cluster_outage = Outage(options.outage_seconds, metrics, {})
-        self._turns = Turns()
+        self._scheduler = Scheduler()
         self._runners: dict[int, Runner] = {}
         self._running = 0
         self._joined = self._draining = self._has_garbage = False
@@ -200,7 +200,7 @@ class Worker:
             self._options,
             self._setup,
             self._metrics,
-            self._turns,
+            self._scheduler,
             lambda: self._membership.settled,
             self._note_garbage,
         )

@@ -7,8 +7,8 @@ import pytest
 
 from devtools.traffic import payment
 from tests.support.simulation import Owner, World
-from toolwire_workers.worker import partition, turns
-from toolwire_workers.worker.turns import UNSENT_BYTES, Turns
+from toolwire_workers.worker import partition
+from toolwire_workers.worker.scheduler import UNSENT_BYTES, Scheduler
 
 
 def endings_in_a_row(seed):
@@ -20,19 +20,19 @@ def endings_in_a_row(seed):
     return world
 
 
-@pytest.mark.parametrize("limit", ["BATCH_BYTES", "TURN_MS"])
-def test_a_turn_ends_between_two_streams_once_it_is_full_or_long(monkeypatch, limit):
-    monkeypatch.setattr(partition, limit, 0 if limit == "TURN_MS" else 1)
+@pytest.mark.parametrize("limit", ["BATCH_BYTES", "TIME_SLICE_MS"])
+def test_a_time_slice_ends_between_two_streams_once_it_is_full_or_long(monkeypatch, limit):
+    monkeypatch.setattr(partition, limit, 0 if limit == "TIME_SLICE_MS" else 1)
     world = endings_in_a_row(0)
     ended = []
-    take_turn = partition.Partition._take_turn
+    use_time_slice = partition.Partition._use_time_slice
 
     def counted(self, fetched):
         before = self.outbox.finishes.total()
-        take_turn(self, fetched)
+        use_time_slice(self, fetched)
         ended.append(self.outbox.finishes.total() - before)
 
-    monkeypatch.setattr(partition.Partition, "_take_turn", counted)
+    monkeypatch.setattr(partition.Partition, "_use_time_slice", counted)
     world.catch_up()
     assert (max(ended), sum(ended)) == (1, 24)
 
@@ -53,8 +53,8 @@ def test_a_commit_in_the_middle_of_a_fetch_loses_and_repeats_nothing(monkeypatch
     assert (world.output(), world.dead_offsets()) == world.undisturbed()
 
 
-async def test_the_loop_and_other_partitions_go_on_during_a_turn():
-    scheduler, released, order = Turns(), threading.Event(), []
+async def test_the_loop_and_other_partitions_go_on_during_a_time_slice():
+    scheduler, released, order = Scheduler(), threading.Event(), []
     slow = asyncio.create_task(scheduler.run(0, lambda: order.append(released.wait(30))))
     await asyncio.sleep(0.01)
     await scheduler.run(1, lambda: order.append("other"))
@@ -64,8 +64,8 @@ async def test_the_loop_and_other_partitions_go_on_during_a_turn():
 
 
 async def test_slow_partitions_leave_a_thread_for_the_others(monkeypatch):
-    scheduler, released, order = Turns(), threading.Event(), []
-    monkeypatch.setattr(turns, "SLOW_TURN_SECONDS", 0)
+    scheduler, released, order = Scheduler(), threading.Event(), []
+    monkeypatch.setattr("toolwire_workers.worker.scheduler.SLOW_CPU_SECONDS", 0)
     for number in range(3):
         await scheduler.run(number, lambda: None)
     slow = [scheduler.run(number, lambda: order.append(released.wait(30))) for number in range(3)]
@@ -77,8 +77,8 @@ async def test_slow_partitions_leave_a_thread_for_the_others(monkeypatch):
     assert order == ["quiet", True, True, True]
 
 
-async def test_no_turn_begins_while_much_is_unsent():
-    scheduler, begun = Turns(), []
+async def test_no_time_slice_begins_while_much_is_unsent():
+    scheduler, begun = Scheduler(), []
     with scheduler.sending(UNSENT_BYTES):
         waiting = asyncio.create_task(scheduler.run(0, lambda: begun.append(True)))
         await asyncio.sleep(0.05)
