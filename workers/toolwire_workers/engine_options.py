@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     from toolwire.schemas import Toolbox, ToolLoader
     from toolwire_workers.files.pick import Picker
 
+CatalogFile = Annotated[
+    str | None, Meta(description="schemas for type references, by key", extra={"metavar": "FILE"})
+]
+Picks = Annotated[
+    tuple[str, ...],
+    Meta(
+        description="where a gateway's own record holds a field of the wrapped form",
+        extra={"metavar": "FIELD=POINTER"},
+    ),
+]
 OverrideTools = Annotated[
     str | None,
     Meta(
@@ -31,17 +41,8 @@ class EngineOptions(Struct, frozen=True, kw_only=True):
         str | None,
         Meta(description="tool definitions, in any provider's shape", extra={"metavar": "FILE"}),
     ] = None
-    catalog: Annotated[
-        str | None,
-        Meta(description="schemas for type references, by key", extra={"metavar": "FILE"}),
-    ] = None
-    pick: Annotated[
-        tuple[str, ...],
-        Meta(
-            description="where a gateway's own record holds a field of the wrapped form",
-            extra={"metavar": "FIELD=POINTER"},
-        ),
-    ] = ()
+    catalog: CatalogFile = None
+    pick: Picks = ()
     settings: Settings = Settings()
 
 

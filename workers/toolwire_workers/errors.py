@@ -1,4 +1,4 @@
-"""Failures that end a command with one line of explanation, and no traceback."""
+"""Failures that are explained in one line, with no traceback, and the wording that they share."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

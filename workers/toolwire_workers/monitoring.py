@@ -1,4 +1,4 @@
-"""What an operator sees of any service: probes and JSON logs. Neither holds users' text."""
+"""What an operator sees of any service: metrics, probes and JSON logs."""
 
 import json
 import logging
@@ -22,11 +22,11 @@ from prometheus_client import (
 
 from toolwire_workers.errors import RunError
 from toolwire_workers.kafka.failures import silence_aiokafka
+from toolwire_workers.service_options import ServiceOptions
 
 SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 # No step can take this many broker timeouts, unless something is stuck.
 STUCK_TIMEOUTS = 6
-
 
 _STANDARD_LOG_FIELDS = {*vars(logging.makeLogRecord({})), "message"}
 
@@ -52,11 +52,26 @@ class Registry(CollectorRegistry):
         return Histogram(f"{self._prefix}_{name}", meaning, labels, registry=self, buckets=SECONDS)
 
 
+class ServiceMetrics:
+    """Those that the worker and the executor both have."""
+
+    def __init__(self, prefix: str) -> None:
+        self.registry = registry = Registry(prefix)
+        self.ready = registry.gauge("ready", "1 when /readyz succeeds.")
+        self.failures = registry.counter(
+            "broker_failures", "Broker calls that failed or timed out."
+        )
+
+
 @contextmanager
 def serve_probes(
-    host: str, port: int, metrics: Callable[[], bytes], health: Probe, readiness: Probe
+    options: ServiceOptions, metrics: Callable[[], bytes], health: Probe, readiness: Probe
 ) -> Iterator[None]:
     """`/healthz`, `/readyz` and `/metrics`, from a thread, so that a stuck loop can be reported."""
+    host, port = options.http_host, options.http_port
+    if port is None:
+        yield
+        return
     probes = {"/healthz": health, "/readyz": readiness}
 
     class Handler(BaseHTTPRequestHandler):

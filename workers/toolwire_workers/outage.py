@@ -3,14 +3,13 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Protocol
 
 import anyio
-from prometheus_client import Counter
 
 from toolwire_workers.errors import BrokerError, RunError
 from toolwire_workers.kafka.client import connect
 from toolwire_workers.kafka.options import KafkaOptions
+from toolwire_workers.monitoring import ServiceMetrics
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 5.0
 CLUSTER_CHECK_SECONDS = 2.0
@@ -18,15 +17,11 @@ CLUSTER_CHECK_SECONDS = 2.0
 logger = logging.getLogger(__name__)
 
 
-class CountsFailures(Protocol):
-    failures: Counter
-
-
 class Outage:
     """Rides out a failing cluster, for a limited time."""
 
     def __init__(
-        self, seconds: float, metrics: CountsFailures, facts: Mapping[str, object]
+        self, seconds: float, metrics: ServiceMetrics, facts: Mapping[str, object]
     ) -> None:
         self._seconds = seconds
         self._metrics = metrics

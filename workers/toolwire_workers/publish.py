@@ -9,7 +9,7 @@ import msgspec
 from anyio.from_thread import start_blocking_portal
 from msgspec import Struct
 
-from toolwire_codecs.records import Record
+from toolwire_codecs.records import MAX_STREAM_NAME_BYTES, Record
 from toolwire_workers.errors import RefusedError, RunError
 from toolwire_workers.files.capturing import LogCapture, Named
 from toolwire_workers.files.envelopes import NOT_EVENTS, mark_envelopes
@@ -25,6 +25,7 @@ from toolwire_workers.kafka.records import (
     SOURCE_PARTITION_HEADER,
     SOURCE_TOPIC_HEADER,
     Outgoing,
+    clip,
     record_size,
 )
 from toolwire_workers.terminal import warn
@@ -168,7 +169,8 @@ class Router:
             yield self._loss(stream, origin)
 
     def _loss(self, stream: str, origin: KafkaOrigin | None) -> Outgoing:
-        stream = stream.encode(errors="replace")[:2048].decode(errors="ignore")
+        # A name that is too long stays so: cut to the limit, it could be another stream's.
+        stream = clip(stream, 2 * MAX_STREAM_NAME_BYTES).decode()
         return self._outgoing(stream, msgspec.json.encode(Record(stream, flag="lost")), origin)
 
     def _outgoing(self, stream: str | None, value: bytes, origin: KafkaOrigin | None) -> Outgoing:

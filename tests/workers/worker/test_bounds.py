@@ -93,7 +93,7 @@ def test_streams_that_memory_cannot_hold_go_out_in_several_transactions(small_ba
 
 
 @pytest.mark.parametrize("recovering", [False, True])
-def test_a_turn_ends_on_time_when_records_give_no_output(recovering):
+def test_a_time_slice_ends_on_time_when_records_give_no_output(recovering):
     world = World()
     delta = {"choices": [{"index": 0, "delta": {"content": "x" * 5000}}]}
     world.produce("s", [json.dumps(delta).encode()] * 200)

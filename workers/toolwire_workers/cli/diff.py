@@ -10,10 +10,10 @@ from msgspec import UNSET, Struct
 
 from toolwire.envelopes import CallEnvelope
 from toolwire.library.decoding import decode_envelope
-from toolwire_codecs.findings import Diagnostic, Fault, shorten
+from toolwire_codecs.findings import shorten
 from toolwire_codecs.json.values import Json, encode, same_value
+from toolwire_workers.cli.findings import code_and_path
 from toolwire_workers.errors import RunError
-from toolwire_workers.files.envelopes import Finding
 from toolwire_workers.files.logs import LogReader
 from toolwire_workers.files.records import LogValue, Problem, Unreadable
 
@@ -158,7 +158,3 @@ def _shapes(envelope: CallEnvelope, targets: set[str]) -> dict[str, Json]:
 
 def _summary(envelope: CallEnvelope) -> dict[str, Json]:
     return {field: value for field, value in _facts(envelope).items() if field in _SUMMARY}
-
-
-def code_and_path(finding: Diagnostic | Fault | Finding) -> str:
-    return f"{finding.code} at {finding.path}" if finding.path else finding.code

@@ -11,9 +11,10 @@ from toolwire.schemas import Toolbox
 from toolwire.settings import Settings
 from toolwire.stream import Stream
 from toolwire_codecs.calls import Draft
-from toolwire_codecs.findings import Diagnostic, Fault, shorten
+from toolwire_codecs.findings import shorten
 from toolwire_codecs.json.arguments import join_pieces
 from toolwire_codecs.json.values import encode
+from toolwire_workers.cli.findings import with_message
 from toolwire_workers.cli.options import options_of
 from toolwire_workers.engine_options import EngineOptions, Setup
 from toolwire_workers.files.records import Problem
@@ -244,7 +245,7 @@ def narrate(story: Story, full: bool, *, on_topic: bool = False) -> Iterator[str
         yield ""
         reason = f" ({end.reason})" if end.reason else ""
         yield f"end: {end.finish}{reason}; {end.calls - end.rejected} ok, {end.rejected} rejected"
-        yield from (f"  {_finding(diagnostic)}" for diagnostic in end.diagnostics)
+        yield from (f"  {with_message(diagnostic)}" for diagnostic in end.diagnostics)
 
 
 def grounds(story: Story, options: EngineOptions, setup: Setup) -> Iterator[str]:
@@ -300,14 +301,10 @@ def verdict_of(envelope: CallEnvelope, limit: int = _LONGEST_TEXT) -> Iterator[s
     rows = [("call id", shorten(call.id, limit)), ("envelope id", envelope.id)]
     if envelope.original is not None:
         rows.append(("original", shorten(envelope.original, limit)))
-    rows += [("diagnostic", _finding(diagnostic)) for diagnostic in envelope.diagnostics]
+    rows += [("diagnostic", with_message(diagnostic)) for diagnostic in envelope.diagnostics]
     rows.append(("schema", envelope.schema or "none was applied"))
     if envelope.error:
-        rows.append(("error", _finding(envelope.error)))
+        rows.append(("error", with_message(envelope.error)))
     else:
         rows.append(("arguments", shorten(encode(call.arguments).decode(), limit)))
     yield from (f"  {label:11}  {text}" for label, text in rows)
-
-
-def _finding(finding: Diagnostic | Fault) -> str:
-    return f"{finding.code}{f' at {finding.path}' if finding.path else ''}: {finding.message}"

@@ -38,7 +38,6 @@ class Option(Struct, frozen=True, kw_only=True):
     """One setting. `item` is the type of one value: without `None`, and inside any tuple."""
 
     name: str
-    group: type[Struct]
     annotation: Any
     item: inspect.Type
     repeatable: bool
@@ -112,7 +111,7 @@ def options_of(struct: type[Struct], defaults: Any = NODEFAULT) -> Iterator[Opti
         if nested := _as_struct(field.type):
             yield from options_of(nested, default)
         else:
-            yield _option(struct, field.name, field.type, default)
+            yield _option(field.name, field.type, default)
 
 
 def _build(struct: type[_S], values: Mapping[str, Any]) -> _S:
@@ -131,7 +130,7 @@ def _as_struct(annotation: Any) -> type[Struct] | None:
     return annotation if is_struct else None
 
 
-def _option(group: type[Struct], name: str, annotation: Any, default: Any) -> Option:
+def _option(name: str, annotation: Any, default: Any) -> Option:
     metas = [meta for meta in getattr(annotation, "__metadata__", ()) if isinstance(meta, Meta)]
     extra = {key: value for meta in metas for key, value in (meta.extra or {}).items()}
     item = _without_none(inspect.type_info(annotation))
@@ -143,7 +142,6 @@ def _option(group: type[Struct], name: str, annotation: Any, default: Any) -> Op
     is_number = isinstance(item, inspect.IntType | inspect.FloatType)
     return Option(
         name=name,
-        group=group,
         annotation=annotation,
         item=item,
         repeatable=repeatable,

@@ -5,13 +5,19 @@ from collections.abc import Iterator
 from toolwire.envelopes import CallEnvelope
 from toolwire.library.decoding import decode_envelope
 from toolwire_codecs.records import UnreadableError
-from toolwire_workers.cli.diff import code_and_path, difference_of
+from toolwire_workers.cli.diff import difference_of
 from toolwire_workers.cli.explain import Story, call_label
+from toolwire_workers.cli.findings import code_and_path
 from toolwire_workers.files.envelopes import CallSummary, summarize
 from toolwire_workers.files.records import Published
-from toolwire_workers.kafka.records import SOURCE_PARTITION_HEADER, SOURCE_TOPIC_HEADER
+from toolwire_workers.kafka.records import (
+    FIRST_OFFSET_HEADER,
+    LAST_OFFSET_HEADER,
+    SOURCE_PARTITION_HEADER,
+    SOURCE_TOPIC_HEADER,
+)
 
-_OFFSET_HEADERS = (SOURCE_PARTITION_HEADER, "toolwire-first-offset", "toolwire-last-offset")
+_OFFSET_HEADERS = (SOURCE_PARTITION_HEADER, FIRST_OFFSET_HEADER, LAST_OFFSET_HEADER)
 
 
 class PublishedCalls:

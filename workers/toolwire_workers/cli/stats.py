@@ -18,7 +18,7 @@ from msgspec import Raw, Struct
 from toolwire_codecs.json.pointer import parse_pointer, value_at
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.records import UnreadableError
-from toolwire_workers.cli.diff import code_and_path
+from toolwire_workers.cli.findings import code_and_path
 from toolwire_workers.errors import UsageError, unknown
 from toolwire_workers.files.envelopes import CallSummary, ResultSummary, is_repaired
 

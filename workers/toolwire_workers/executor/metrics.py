@@ -3,18 +3,17 @@
 from typing import get_args
 
 from toolwire.envelopes import Outcome
-from toolwire_workers.monitoring import Registry
+from toolwire_workers.monitoring import ServiceMetrics
 
 
-class Metrics:
+class Metrics(ServiceMetrics):
     def __init__(self) -> None:
-        self.registry = registry = Registry("toolwire_executor")
+        super().__init__("toolwire_executor")
+        registry = self.registry
         counter, gauge = registry.counter, registry.gauge
 
         self.outcomes = counter("outcomes", "Outcomes that this executor recorded.", "outcome")
-        self.failures = counter("broker_failures", "Broker calls that failed or timed out.")
         self.store_failures = counter("store_failures", "Store statements that failed.")
-        self.ready = gauge("ready", "1 when /readyz succeeds.")
         self.running = gauge("running_calls", "Calls that run now.")
         self.pending = gauge("pending_calls", "Envelopes that are read and not yet answered.")
         self.held = gauge("held_calls", "Calls in the store that wait for a decision.")

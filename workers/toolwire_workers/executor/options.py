@@ -7,8 +7,6 @@ from msgspec import Meta
 from toolwire_workers.kafka.options import TopicName
 from toolwire_workers.service_options import ServiceOptions
 
-_TOPIC = {"metavar": "TOPIC"}
-
 DEFAULT_STORE = "toolwire-calls.db"
 DEFAULT_CONNECT_SECONDS = 20.0
 StoreUrl = Annotated[
@@ -28,9 +26,9 @@ ConnectSeconds = Annotated[
 
 
 class ExecutorOptions(ServiceOptions, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    output_topic: Annotated[TopicName, Meta(description="envelopes", extra=_TOPIC)]
+    output_topic: Annotated[TopicName, Meta(description="envelopes")]
     results_topic: Annotated[
-        TopicName, Meta(description="each call's result, and each stream's end", extra=_TOPIC)
+        TopicName, Meta(description="each call's result, and each stream's end")
     ]
     executor_group: Annotated[
         str, Meta(min_length=1, max_length=255, description="the executors' consumer group")

@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 import msgspec
-from aiokafka import AIOKafkaProducer
 from msgspec import Raw, Struct
 
 from toolwire.envelopes import CallEnvelope, EndEnvelope, Outcome, ResultEnvelope
@@ -15,6 +14,7 @@ from toolwire_codecs.json.values import encode
 from toolwire_codecs.targets import TARGETS
 from toolwire_workers.errors import BrokerError
 from toolwire_workers.executor.background import Batcher
+from toolwire_workers.kafka.adapters import Producer
 from toolwire_workers.kafka.failures import broker_call
 from toolwire_workers.kafka.options import KafkaOptions
 from toolwire_workers.kafka.producer import deliver, open_producer
@@ -39,13 +39,13 @@ class _Head(Struct):
 
 
 class ResultsTopic:
-    """`publish` returns once the broker has the record, and rides out an outage."""
+    """Publishing returns once the broker has the record, and rides out an outage."""
 
     def __init__(self, kafka: KafkaOptions, topic: str, limit: int, outage: Outage) -> None:
         self._kafka, self._topic, self._limit, self._outage = kafka, topic, limit, outage
         self.room = min(MAX_RESULT_BYTES, limit - RECORD_OVERHEAD - KEY_BYTES - _HEADER_BYTES)
         self._batcher = Batcher(self._send)
-        self._producer: AIOKafkaProducer | None = None
+        self._producer: Producer | None = None
         self._opened = AsyncExitStack()
 
     async def run(self) -> None:
@@ -59,7 +59,7 @@ class ResultsTopic:
     async def publish_end(
         self, envelope: EndEnvelope, end: bytes, trace: Mapping[str, str]
     ) -> None:
-        """Pass on its own bytes, if they fit."""
+        """Pass on the bytes of `end` if they fit, and else only what counts the calls."""
         stream = envelope.stream
         if len(end) > self.room:
             fields = msgspec.json.decode(end, type=dict[str, Raw])

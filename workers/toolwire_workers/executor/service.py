@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -113,7 +113,8 @@ class Executor:
         if self._loop:
             raise RuntimeError("an executor runs only once")
         self._loop = asyncio.get_running_loop()
-        with self._serve_probes():
+        metrics = partial(generate_latest, self._metrics.registry)
+        with serve_probes(self._options, metrics, self.health, self.readiness):
             async with anyio.create_task_group() as self._tasks:
                 self._spawn(self._tick)
                 self._spawn(self._work)
@@ -149,13 +150,6 @@ class Executor:
         if not (self._reader and self._reader.joined):
             return "not yet in the group"
         return None if self._claims.answering else "the store does not answer"
-
-    def _serve_probes(self) -> AbstractContextManager[None]:
-        host, port = self._options.http_host, self._options.http_port
-        if port is None:
-            return nullcontext()
-        metrics = partial(generate_latest, self._metrics.registry)
-        return serve_probes(host, port, metrics, self.health, self.readiness)
 
     async def _guarded(self, work: Callable[[], Awaitable[None]]) -> None:
         """The first failure becomes the executor's own, and is raised after a drain."""

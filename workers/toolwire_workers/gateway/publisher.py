@@ -17,7 +17,7 @@ from toolwire_workers.gateway.backlog import Backlog, Counts
 from toolwire_workers.gateway.sender import Sender
 from toolwire_workers.gateway.streams import OpenStream, Relay
 from toolwire_workers.kafka.options import KafkaOptions, checked_options
-from toolwire_workers.kafka.records import Header
+from toolwire_workers.kafka.records import OWN_HEADER_PREFIX, Header
 from toolwire_workers.tracing import active_trace
 
 T = TypeVar("T")
@@ -172,7 +172,7 @@ def _encode_headers(given: Mapping[str, str | bytes]) -> list[Header]:
         if not isinstance(name, str) or not isinstance(value, str | bytes):
             raise TypeError("a header has a name of text, and a value of text or bytes")
         name.encode()  # half a character would fail a whole batch later
-        if name.startswith("toolwire-"):
+        if name.startswith(OWN_HEADER_PREFIX):
             raise ValueError(f"the header {name} has a name that toolwire keeps for itself")
     headers = given if "traceparent" in given else {**given, **active_trace()}
     return [(name, v.encode() if isinstance(v, str) else v) for name, v in headers.items()]

@@ -8,10 +8,10 @@ from contextlib import suppress
 from threading import Thread
 
 import anyio
-from aiokafka import AIOKafkaProducer
 
 from toolwire_workers.errors import BrokerError, RefusedError, RunError, UsageError
 from toolwire_workers.gateway.backlog import Backlog, Waiting
+from toolwire_workers.kafka.adapters import Producer
 from toolwire_workers.kafka.client import connect
 from toolwire_workers.kafka.failures import broker_call
 from toolwire_workers.kafka.options import KafkaOptions
@@ -72,7 +72,7 @@ class Sender:
                 raise RefusedError(f"topic {self._topic} does not exist")
             return (await cluster.topic_config(self._topic)).write_limit
 
-    async def _send(self, producer: AIOKafkaProducer, limit: int) -> None:
+    async def _send(self, producer: Producer, limit: int) -> None:
         self._backlog.fit_batches(limit)
         with broker_call(f"write to topic {self._topic}", math.inf):
             while True:
@@ -96,7 +96,7 @@ class Sender:
         if (early := began + _SHORTEST_REST_SECONDS - time.monotonic()) > 0:
             await asyncio.sleep(early)
 
-    async def _deliver(self, producer: AIOKafkaProducer, taken: list[Waiting], limit: int) -> None:
+    async def _deliver(self, producer: Producer, taken: list[Waiting], limit: int) -> None:
         """One producer keeps the records through an outage, until all of them are overdue.
 
         A broker drops a producer's own repeats, but not those of its successor, and a worker takes

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
 TopicName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
-_FILE = {"metavar": "FILE"}
 _SECRET = {"secret": True}
 
 
@@ -28,19 +27,17 @@ class KafkaOptions(Struct, frozen=True, kw_only=True):
     ] = 10.0
     tls: Annotated[bool, Meta(description="connect with TLS; any TLS file implies it")] = False
     tls_ca_file: Annotated[
-        str | None, Meta(description="authorities to trust in place of the system's", extra=_FILE)
+        str | None, Meta(description="authorities to trust in place of the system's")
     ] = None
-    tls_cert_file: Annotated[
-        str | None, Meta(description="the client's certificate, in PEM", extra=_FILE)
-    ] = None
-    tls_key_file: Annotated[
-        str | None, Meta(description="the client's private key, in PEM", extra=_FILE)
-    ] = None
+    tls_cert_file: Annotated[str | None, Meta(description="the client's certificate, in PEM")] = (
+        None
+    )
+    tls_key_file: Annotated[str | None, Meta(description="the client's private key, in PEM")] = None
     tls_key_password: Annotated[
         str | None, Meta(description="the private key's password", extra=_SECRET)
     ] = None
     tls_key_password_file: Annotated[
-        str | None, Meta(description="a file that holds the private key's password", extra=_FILE)
+        str | None, Meta(description="a file that holds the private key's password")
     ] = None
     sasl_mechanism: Annotated[Mechanism | None, Meta(description="how to log in")] = None
     sasl_username: Annotated[str | None, Meta(description="the user, for PLAIN and SCRAM")] = None
@@ -48,10 +45,10 @@ class KafkaOptions(Struct, frozen=True, kw_only=True):
         str | None, Meta(description="the password, for PLAIN and SCRAM", extra=_SECRET)
     ] = None
     sasl_password_file: Annotated[
-        str | None, Meta(description="a file that holds the password", extra=_FILE)
+        str | None, Meta(description="a file that holds the password")
     ] = None
     oauth_token_file: Annotated[
-        str | None, Meta(description="a file that holds the token, for OAUTHBEARER", extra=_FILE)
+        str | None, Meta(description="a file that holds the token, for OAUTHBEARER")
     ] = None
     oauth_provider: Annotated[
         str | None,
@@ -65,13 +62,12 @@ class KafkaOptions(Struct, frozen=True, kw_only=True):
         return f"KafkaOptions(bootstrap_servers={self.bootstrap_servers!r}, ...)"
 
 
-# The default of a command that reads files unless it is given a cluster.
-NO_CLUSTER = KafkaOptions(bootstrap_servers="")
-FILE_OR_TOPIC = {
-    "positional": True,
-    "metavar": "FILE",
-    "alternative": "--bootstrap-servers HOST:PORT --topic TOPIC",
-}
+def is_topic_name(name: str) -> bool:
+    try:
+        msgspec.convert(name, TopicName)
+    except msgspec.ValidationError:
+        return False
+    return True
 
 
 def client_arguments(options: KafkaOptions) -> dict[str, Any]:
@@ -165,10 +161,8 @@ def _login(options: KafkaOptions) -> dict[str, Any]:
 
 def checked_options(kafka: str | KafkaOptions, topic: str) -> KafkaOptions:
     """What a `Publisher` or `Reader` is given, checked before it connects. Raises `ValueError`."""
-    try:
-        msgspec.convert(topic, TopicName)
-    except msgspec.ValidationError:
-        raise ValueError(f"{topic!r} is not a topic's name") from None
+    if not is_topic_name(topic):
+        raise ValueError(f"{topic!r} is not a topic's name")
     options = KafkaOptions(bootstrap_servers=kafka) if isinstance(kafka, str) else kafka
     try:
         client_arguments(msgspec.convert(msgspec.structs.asdict(options), KafkaOptions))

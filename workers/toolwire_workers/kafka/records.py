@@ -6,7 +6,7 @@ from typing import Protocol, TypeAlias
 
 from msgspec import Struct
 
-from toolwire_codecs.records import UnreadableError
+from toolwire_codecs.records import MAX_STREAM_NAME_BYTES, UnreadableError
 from toolwire_workers.errors import RefusedError
 
 Header: TypeAlias = tuple[str, bytes | None]
@@ -17,10 +17,11 @@ HEADER_OVERHEAD = 10
 _HELD_HEADER_BYTES = 160
 
 MIN_MESSAGE_BYTES = 8192
-KEY_BYTES = 1024
+KEY_BYTES = MAX_STREAM_NAME_BYTES
 MAX_HEADERS = 1000
 
 TRACE_HEADERS = ("traceparent", "tracestate")
+OWN_HEADER_PREFIX = "toolwire-"
 STREAM_HEADER = "toolwire-stream"
 SEQ_HEADER = "toolwire-seq"
 # Marks a dead letter that was cut to fit, and holds its size before that.
@@ -29,7 +30,9 @@ SHORTENED_HEADER = "toolwire-shortened"
 KEYLESS_HEADER = "toolwire-keyless"
 SOURCE_TOPIC_HEADER = "toolwire-source-topic"
 SOURCE_PARTITION_HEADER = "toolwire-source-partition"
-# On an envelope: when its stream's last input record was written, in Unix ms.
+# On an envelope: its stream's input offsets, and when the last was written, in Unix ms.
+FIRST_OFFSET_HEADER = "toolwire-first-offset"
+LAST_OFFSET_HEADER = "toolwire-last-offset"
 SOURCE_TIMESTAMP_HEADER = "toolwire-source-timestamp"
 
 

@@ -1,9 +1,10 @@
 """The worker's metrics."""
 
-from typing import Protocol, get_args
+from typing import Protocol, get_args, get_type_hints
 
 from toolwire.envelopes import Finish
-from toolwire_workers.monitoring import Registry
+from toolwire.outputs import DeadLetter
+from toolwire_workers.monitoring import ServiceMetrics
 from toolwire_workers.worker.options import MAX_TOOL_LABELS
 from toolwire_workers.worker.outbox import Outbox
 from toolwire_workers.worker.tool_labels import ToolLabels
@@ -25,12 +26,13 @@ class PartitionGauges(Protocol):
     def remembered_bytes(self) -> int: ...
 
 
-class Metrics:
+class Metrics(ServiceMetrics):
     """Every metric that the worker serves, declared once."""
 
     def __init__(self, max_tool_labels: int = MAX_TOOL_LABELS) -> None:
         self._tool_labels = ToolLabels(max_tool_labels)
-        self.registry = registry = Registry("toolwire")
+        super().__init__("toolwire")
+        registry = self.registry
         counter, gauge, histogram = registry.counter, registry.gauge, registry.histogram
 
         self.records = counter("records", "Input records committed.")
@@ -46,9 +48,7 @@ class Metrics:
         self.dead_letters = counter("dead_letters", "Dead letters published, or `refused`.", "code")
         self.lost_records = counter("lost_records", "Input offsets that retention deleted unread.")
         self.lost_streams = counter("lost_streams", "Open streams that the journal had lost.")
-        self.failures = counter("broker_failures", "Broker calls that failed or timed out.")
         self.rebalances = counter("rebalances", "Assignments received from the group.")
-        self.ready = gauge("ready", "1 when /readyz succeeds.")
         self.partitions = gauge("partitions", "Input partitions assigned to this worker.")
         self.lag = gauge("lag_records", "Input offsets not yet committed.", "partition")
         self.open_streams = gauge("open_streams", "Streams open.", "partition")
@@ -66,7 +66,7 @@ class Metrics:
             self.calls.labels("rejected", code)
         for finish in get_args(Finish):
             self.streams.labels(finish)
-        for code in ("unreadable", "late", "unread_call", "refused"):
+        for code in (*get_args(get_type_hints(DeadLetter)["code"]), "refused"):
             self.dead_letters.labels(code)
 
     def count(self, outbox: Outbox, now: int) -> None:

@@ -10,19 +10,14 @@ from toolwire_workers.service_options import ServiceOptions
 
 MAX_TOOL_LABELS = 100
 
-_TOPIC = {"metavar": "TOPIC"}
-
 
 class WorkerOptions(ServiceOptions, frozen=True, kw_only=True):
-    input_topic: Annotated[TopicName, Meta(description="provider events", extra=_TOPIC)]
-    output_topic: Annotated[TopicName, Meta(description="envelopes", extra=_TOPIC)]
-    dead_letter_topic: Annotated[
-        TopicName, Meta(description="records that were not used", extra=_TOPIC)
-    ]
+    input_topic: Annotated[TopicName, Meta(description="provider events")]
+    output_topic: Annotated[TopicName, Meta(description="envelopes")]
+    dead_letter_topic: Annotated[TopicName, Meta(description="records that were not used")]
     group: Annotated[str, Meta(min_length=1, max_length=255, description="the consumer group")]
     journal_topic: Annotated[
-        TopicName | None,
-        Meta(description="the worker's own topic; GROUP.INPUT.journal if not set", extra=_TOPIC),
+        TopicName | None, Meta(description="the worker's own topic; GROUP.INPUT.journal if not set")
     ] = None
     pass_headers: Annotated[
         tuple[str, ...],

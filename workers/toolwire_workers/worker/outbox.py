@@ -11,8 +11,11 @@ from toolwire.envelopes import CallEnvelope
 from toolwire.outputs import DeadLetter, Emitted
 from toolwire_workers.files.envelopes import is_repaired
 from toolwire_workers.kafka.records import (
+    FIRST_OFFSET_HEADER,
     KEY_BYTES,
     KEYLESS_HEADER,
+    LAST_OFFSET_HEADER,
+    OWN_HEADER_PREFIX,
     RECORD_OVERHEAD,
     SHORTENED_HEADER,
     SMALLEST_LIMIT,
@@ -50,7 +53,7 @@ logger = logging.getLogger(__name__)
 
 
 def is_own_header(name: str) -> bool:
-    return name in ("kind", "status", "tool") or name.startswith("toolwire-")
+    return name in ("kind", "status", "tool") or name.startswith(OWN_HEADER_PREFIX)
 
 
 class RecordBuilder:
@@ -90,8 +93,8 @@ class RecordBuilder:
         headers: list[Header] = [
             ("kind", envelope.kind.encode()),
             *self._origin,
-            ("toolwire-first-offset", b"%d" % emitted.first_offset),
-            ("toolwire-last-offset", b"%d" % emitted.last_offset),
+            (FIRST_OFFSET_HEADER, b"%d" % emitted.first_offset),
+            (LAST_OFFSET_HEADER, b"%d" % emitted.last_offset),
             (SOURCE_TIMESTAMP_HEADER, b"%d" % emitted.last_time),
             ("toolwire-time", b"%d" % now),
             *passed,

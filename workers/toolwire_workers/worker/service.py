@@ -6,7 +6,7 @@ import logging
 import signal
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 
 import anyio
 from prometheus_client import generate_latest
@@ -90,16 +90,13 @@ class Worker:
         logger.info("stopped")
 
     def _serve_probes(self) -> AbstractContextManager[None]:
-        host, port = self._options.http_host, self._options.http_port
-        if port is None:
-            return nullcontext()
         loop = asyncio.get_running_loop()
 
         def metrics() -> bytes:
             # Gauges look into the engines, and only the loop knows when one is at rest.
             return asyncio.run_coroutine_threadsafe(self._render_metrics(), loop).result(30)
 
-        return serve_probes(host, port, metrics, self.health, self.readiness)
+        return serve_probes(self._options, metrics, self.health, self.readiness)
 
     async def _render_metrics(self) -> bytes:
         return generate_latest(self._metrics.registry)

@@ -4,10 +4,11 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import TopicPartition
 
 from toolwire_codecs.limits import MAX_RECORD_BYTES
 from toolwire_workers.errors import RefusedError, UsageError
+from toolwire_workers.kafka.adapters import Producer
 from toolwire_workers.kafka.client import LATEST, READ_UNCOMMITTED, Cluster, Topic
 from toolwire_workers.kafka.failures import broker_call
 from toolwire_workers.kafka.fetcher import Fetcher
@@ -81,7 +82,7 @@ class KafkaPartitionClient:
     def __init__(
         self,
         cluster: Cluster,
-        producer: AIOKafkaProducer,
+        producer: Producer,
         options: WorkerOptions,
         partition: int,
         limits: Limits,

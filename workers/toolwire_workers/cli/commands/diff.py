@@ -16,6 +16,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from toolwire_workers.cli.shared_options import is_for_people
 from toolwire_workers.errors import UsageError
 from toolwire_workers.terminal import escape_unencodable_output, printable, warn
 
@@ -44,7 +45,7 @@ def run(options: Options) -> int:
     if options.old == options.new == "-":
         raise UsageError("only one of the runs can be standard input")
     escape_unencodable_output()
-    as_text = options.format == "text" or (options.format == "auto" and sys.stdout.isatty())
+    as_text = is_for_people(options.format)
     old, new = Run(options.old, warn), Run(options.new, warn)
     counts: Counter[str] = Counter()
     for difference in compare(old, new):

@@ -19,11 +19,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
 
+from toolwire_workers.cli.shared_options import FILE_OR_TOPIC, NO_CLUSTER, Topics
 from toolwire_workers.cli.times import Since, parse_time
 from toolwire_workers.engine_options import EngineOptions, OverrideTools, load_setup
 from toolwire_workers.errors import RunError, UsageError
 from toolwire_workers.files.records import LogItem, Problem, Published, Unreadable
-from toolwire_workers.kafka.options import FILE_OR_TOPIC, NO_CLUSTER, KafkaOptions, TopicName
+from toolwire_workers.kafka.options import KafkaOptions, TopicName
 from toolwire_workers.terminal import escape_unencodable_output, printable, warn
 
 if TYPE_CHECKING:
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from toolwire_workers.replay import Replay, Result
 
 _ID = {"metavar": "ID", "flag_only": True}
-_TOPIC = {"metavar": "TOPIC"}
 
 
 class Options(Struct, kw_only=True):
@@ -53,18 +53,12 @@ class Options(Struct, kw_only=True):
             extra={"metavar": "FILE", "flag_only": True},
         ),
     ] = None
-    topics: Annotated[
-        tuple[TopicName, ...],
-        Meta(
-            description="a topic of events or of envelopes, in place of FILE",
-            extra={"flag": "--topic", "flag_only": True},
-        ),
-    ] = ()
+    topics: Topics = ()
     input_topic: Annotated[
-        TopicName | None, Meta(description="the worker's, read if there is no FILE", extra=_TOPIC)
+        TopicName | None, Meta(description="the worker's, read if there is no FILE")
     ] = None
     output_topic: Annotated[
-        TopicName | None, Meta(description="the worker's, read if there is no FILE", extra=_TOPIC)
+        TopicName | None, Meta(description="the worker's, read if there is no FILE")
     ] = None
     since: Since = None
     override_tools: OverrideTools = None

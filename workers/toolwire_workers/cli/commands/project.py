@@ -14,6 +14,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from toolwire_codecs.targets import RequestTarget, Source
+from toolwire_workers.cli.findings import with_message
+from toolwire_workers.engine_options import CatalogFile, load_catalog
 from toolwire_workers.errors import RunError, UsageError
 from toolwire_workers.terminal import print_json, warn
 
@@ -35,10 +37,7 @@ class Options(Struct, kw_only=True):
     count: Annotated[
         bool, Meta(description="print the body that counts tokens", extra=_FLAG_ONLY)
     ] = False
-    catalog: Annotated[
-        str | None,
-        Meta(description="schemas for type references, by key", extra={"metavar": "FILE"}),
-    ] = None
+    catalog: CatalogFile = None
     lossless: Annotated[bool, Meta(description="fail if anything must be changed or left out")] = (
         False
     )
@@ -62,7 +61,6 @@ class Options(Struct, kw_only=True):
 def run(options: Options) -> int:
     from toolwire.history import HistoryError, project, read_transcript
     from toolwire_codecs.providers import REQUEST_FORMATS
-    from toolwire_workers.engine_options import load_catalog
     from toolwire_workers.files.opening import read_document
 
     if options.count and REQUEST_FORMATS[options.target].count is None:
@@ -88,8 +86,7 @@ def run(options: Options) -> int:
     except HistoryError as error:
         raise RunError(f"{options.file}: {error}") from None
     for diagnostic in projection.diagnostics:
-        place = f" at {diagnostic.path}" if diagnostic.path else ""
-        warn(f"{diagnostic.code}{place}: {diagnostic.message}")
+        warn(with_message(diagnostic))
     if options.lossless and projection.diagnostics:
         raise RunError(f"{options.file}: the projection to {options.target} is not lossless")
     print_json(body)

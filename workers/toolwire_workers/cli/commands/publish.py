@@ -12,6 +12,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from toolwire_workers.engine_options import Picks
 from toolwire_workers.errors import UsageError
 from toolwire_workers.kafka.options import KafkaOptions, TopicName
 from toolwire_workers.terminal import warn
@@ -27,13 +28,7 @@ class Options(Struct, kw_only=True):
     ] = ()
     kafka: KafkaOptions
     topic: Annotated[TopicName, Meta(description="the topic to write to")]
-    pick: Annotated[
-        tuple[str, ...],
-        Meta(
-            description="where a gateway's own record holds a field of the wrapped form",
-            extra={"metavar": "FIELD=POINTER", "flag_only": True},
-        ),
-    ] = ()
+    pick: Annotated[Picks, Meta(extra={"flag_only": True})] = ()
     prefix: Annotated[
         str,
         Meta(

@@ -11,11 +11,12 @@ examples:
 """
 
 import sys
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from toolwire_workers.cli.commands import rare_garbage_collection
+from toolwire_workers.cli.shared_options import TableFormat, is_for_people
 from toolwire_workers.engine_options import EngineOptions, OverrideTools, load_setup
 from toolwire_workers.errors import UsageError
 from toolwire_workers.files.records import Problem
@@ -30,12 +31,7 @@ class Options(Struct, kw_only=True):
             extra={"positional": True, "metavar": "FILE"},
         ),
     ] = ()
-    format: Annotated[
-        Literal["auto", "json", "table"],
-        Meta(
-            description="auto is a table on a terminal, else JSON lines", extra={"flag_only": True}
-        ),
-    ] = "auto"
+    format: TableFormat = "auto"
     progress: Annotated[
         bool, Meta(description="also tell when a call starts and when each argument is complete")
     ] = False
@@ -52,7 +48,7 @@ def run(options: Options) -> int:
         raise UsageError("name a log file, or pipe one in (see toolwire replay --help)")
     paths = options.files or ("-",)
     setup = load_setup(options.engine, options.override_tools, warn)
-    as_table = options.format == "table" or (options.format == "auto" and sys.stdout.isatty())
+    as_table = is_for_people(options.format)
     watch = watch_progress if options.progress else None
     failed = False
     with rare_garbage_collection(), open_display(paths, as_table) as display:

@@ -17,16 +17,22 @@ examples:
 import os
 import sys
 from contextlib import closing
-from typing import Annotated, Literal
+from typing import Annotated
 
-import msgspec
 from msgspec import Meta, Struct
 
 from toolwire_workers.cli.commands import rare_garbage_collection
+from toolwire_workers.cli.shared_options import (
+    FILE_OR_TOPIC,
+    NO_CLUSTER,
+    TableFormat,
+    Topics,
+    is_for_people,
+)
 from toolwire_workers.cli.times import Since, parse_time
 from toolwire_workers.engine_options import EngineOptions, OverrideTools, load_setup
 from toolwire_workers.errors import RunError, UsageError
-from toolwire_workers.kafka.options import FILE_OR_TOPIC, NO_CLUSTER, KafkaOptions, TopicName
+from toolwire_workers.kafka.options import KafkaOptions, is_topic_name
 from toolwire_workers.terminal import print_json, warn
 
 
@@ -35,13 +41,7 @@ class Options(Struct, kw_only=True):
         tuple[str, ...],
         Meta(description="what to count; standard input if none, or for -", extra=FILE_OR_TOPIC),
     ] = ()
-    topics: Annotated[
-        tuple[TopicName, ...],
-        Meta(
-            description="a topic of events or of envelopes, in place of FILE",
-            extra={"flag": "--topic", "flag_only": True},
-        ),
-    ] = ()
+    topics: Topics = ()
     since: Since = None
     by: Annotated[
         tuple[str, ...],
@@ -50,12 +50,7 @@ class Options(Struct, kw_only=True):
     top: Annotated[
         int, Meta(ge=1, description="groups in the table", extra={"flag_only": True})
     ] = 20
-    format: Annotated[
-        Literal["auto", "json", "table"],
-        Meta(
-            description="auto is a table on a terminal, else JSON lines", extra={"flag_only": True}
-        ),
-    ] = "auto"
+    format: TableFormat = "auto"
     override_tools: OverrideTools = None
     engine: EngineOptions = EngineOptions()
     kafka: KafkaOptions = NO_CLUSTER
@@ -70,7 +65,7 @@ def run(options: Options) -> int:
     fields, topics = parse_fields(options.by), _topics(options)
     setup = load_setup(options.engine, options.override_tools, warn)
     since = parse_time("--since", options.since)
-    as_table = options.format == "table" or (options.format == "auto" and sys.stdout.isatty())
+    as_table = is_for_people(options.format)
     try:
         with rare_garbage_collection(), closing(Tally(fields)) as tally:
             counting = Counting(tally, setup, since)
@@ -104,14 +99,6 @@ def _topics(options: Options) -> list[str]:
     if not options.kafka.bootstrap_servers:
         raise UsageError(f"--topic needs --bootstrap-servers {advice}")
     for name in options.files:
-        if name == "-" or os.path.isfile(name) or not _is_topic_name(name):
+        if name == "-" or os.path.isfile(name) or not is_topic_name(name):
             raise UsageError(f"give files or --topic, not both {advice}")
     return list(dict.fromkeys(options.topics + options.files))
-
-
-def _is_topic_name(name: str) -> bool:
-    try:
-        msgspec.convert(name, TopicName)
-    except msgspec.ValidationError:
-        return False
-    return True

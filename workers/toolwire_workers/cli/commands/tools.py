@@ -15,6 +15,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from toolwire_codecs.targets import RequestTarget
+from toolwire_workers.cli.findings import with_message
 from toolwire_workers.errors import RunError
 from toolwire_workers.executor.options import DEFAULT_CONNECT_SECONDS, ConnectSeconds, ServersFile
 from toolwire_workers.terminal import print_json, warn
@@ -62,6 +63,6 @@ def _for_target(definitions: Sequence[Mapping[str, Any]], target: str, model: st
         raise RunError(str(error)) from None
     for diagnostic in request.diagnostics:
         if diagnostic.path.startswith("/tools"):
-            warn(f"{diagnostic.code} at {diagnostic.path}: {diagnostic.message}")
+            warn(with_message(diagnostic))
     holders = (request.body, *request.body.values())
     return next((h["tools"] for h in holders if isinstance(h, dict) and "tools" in h), [])
