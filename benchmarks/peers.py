@@ -22,13 +22,8 @@ from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_core import from_json
 
-from benchmarks.floor import decoded
+from benchmarks.floor import Function, decoded
 from benchmarks.workloads import DONE, Calls
-
-
-class Function(Struct, gc=False):
-    name: str | None = None
-    arguments: str = ""
 
 
 class Entry(Struct, gc=False):

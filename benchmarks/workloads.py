@@ -15,6 +15,7 @@ Event = dict[str, Any] | str
 Calls = dict[str, Any]  # arguments by stream
 
 DONE = "[DONE]"
+_OPEN_AT_ONCE = 100
 _WORDS = ("ferry", "north", "ledger", "quota", "retry", "signal", "harbor", "draft", "queue")
 _CODE_LINE = '    if row["state"] == "open":\n        total += weights[row["kind"]]  # {n}\n'
 
@@ -62,7 +63,6 @@ class Shape:
     own_tools: bool = False
     events_per_record: int = 1
     bare_sse: bool = False
-    interleaved: int = 100
     in_step: bool = False  # every stream is open at once, and they end together
 
     def of(self, streams: int) -> "Shape":
@@ -165,7 +165,7 @@ def records(shape: Shape, prefix: str = "req") -> Iterator[tuple[str, bytes]]:
     streams = (_wrapped(each, shape) for each in responses(shape, prefix))
     if shape.in_step:
         return filter(None, chain.from_iterable(zip_longest(*streams)))
-    return interleave(streams, shape.interleaved)
+    return interleave(streams, _OPEN_AT_ONCE)
 
 
 def interleave(streams: Iterable[list[T]], width: int) -> Iterator[T]:
