@@ -169,7 +169,8 @@ class Ways:
     ) -> list[bytes]:
         run = Replay(dataclasses.replace(self._setup, picker=picker), watch)
         chunks = (log[at : at + step] for at in range(0, len(log), step))
-        batches = [*run.play("log", LogReader(in_bulk=not picker).parse(chunks)), run.close()]
+        reader = LogReader(in_bulk=not picker, follow=run.capture.follow)
+        batches = [*run.play("log", reader.parse(chunks)), run.close()]
         return [each.encoded for batch in batches for each in batch if isinstance(each, Emitted)]
 
     def _explain(self, log: bytes) -> list[bytes]:

@@ -180,7 +180,12 @@ def events_of(frames: list[framing.Frame]) -> list[EventText]:
     """The frames of one response's body, as its events."""
     events: list[EventText] = []
     for frame in frames:
-        events += events_in(frame.text) if isinstance(frame, framing.Event) else [_no_event(frame)]
+        if not isinstance(frame, framing.Event):
+            events.append(_no_event(frame))
+        elif len(frame.text) <= MAX_VALUES and _IS_PLAIN(frame.text):
+            events.append(frame.text)
+        else:
+            events += events_in(frame.text)
     return events
 
 
@@ -227,11 +232,10 @@ class _Unpacker:
                     raise UnreadableError("expected a JSON object, an array of them, or SSE text")
                 members = items(text)
                 self._count(len(members))
-                texts = list(map(bytes, members))
-                if all(map(_IS_PLAIN, texts)):
-                    self.events += texts
-                else:
-                    for member in texts:
+                for member in map(bytes, members):
+                    if _IS_PLAIN(member):
+                        self.events.append(member)
+                    else:
                         self.add(member, nesting + 1)
             elif text.startswith(b'"'):
                 self._add_framed(self.counted(text_of(text) or b""), nesting + 1)

@@ -7,8 +7,9 @@ or randomness here: time is what the records say, so the same records always giv
 import heapq
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar
 
 from toolwire.calls.release import release
 from toolwire.fairness import Tenants, held_bytes, largest_to_end
@@ -29,6 +30,8 @@ from toolwire.stream import (
 )
 from toolwire_codecs.records import MAX_STREAM_NAME_BYTES, Record, UnreadableError, is_stream_name
 from toolwire_codecs.shapes import digest
+
+E = TypeVar("E")
 
 NO_TIME = -1
 
@@ -104,8 +107,8 @@ class Engine:
         """`feed` for each input. This loop runs for every record, so it does little."""
         find: Callable[[Any], Stream | None] = self._streams.get
         for record, size, offset, source, time in inputs:
-            while self._excess:
-                self.end_next(NO_TIME)
+            if self._excess:
+                self._end_excess()
             if time is not None:
                 if time > self.clock:
                     self._advance(time)
@@ -115,20 +118,33 @@ class Engine:
             if stream is None:
                 continue
             self._headroom -= size
-            changed = stream.accept(record, size, offset, source, time, self.clock)
+            stream.accept(record, size, offset, source, time, self.clock)
             if self._watch and (watcher := self._watchers.get(stream.name)):
                 self.outputs += watcher() or ()
-            if changed:
+            if stream.response.changed:
                 self._attend(stream)
             if self._headroom < 0:
                 self._shed()
+
+    def feed_deltas(self, name: str, events: Iterator[tuple[int, E]]) -> tuple[int, E] | None:
+        """The short path for a run of one stream's events that are in no record yet.
+
+        Each comes after its offset. Plain deltas are applied just as `feed` would apply them, and
+        the first event that needs `feed` is given back.
+        """
+        stream = self._streams.get(name)
+        if stream is None or stream.early or self._excess or self._watch:
+            return next(events, None)
+        other, self._headroom = stream.accept_deltas(events, self._headroom, self.clock)
+        if stream.response.changed:
+            self._attend(stream)
+        return other
 
     def unreadable(
         self, error: UnreadableError, offset: int, source: Any = None, time: int | None = None
     ) -> None:
         """Report a value that gave no record. Each stream that it names has lost an event."""
-        while self._excess:
-            self.end_next(NO_TIME)
+        self._end_excess()
         if time is not None and time > self.clock:
             self._advance(time)
         first = next(iter(error.streams), None)
@@ -165,8 +181,7 @@ class Engine:
 
     def close(self) -> None:
         """The end of the log: end every stream."""
-        while self._excess:
-            self.end_next(NO_TIME)
+        self._end_excess()
         for stream in list(self._streams.values()):
             self._end(stream, NATURAL)
 
@@ -232,10 +247,9 @@ class Engine:
         if self._ended.has(name, self.clock) or not is_stream_name(name, longest):
             return None
         while len(self._streams) >= self.settings.max_open_streams:
-            oldest = next(iter(self._streams.values()))
-            self._end(
-                self._tenants.oldest_of_largest() if self._tenants else oldest, TOO_MANY_STREAMS
-            )
+            tenants, streams = self._tenants, self._streams.values()
+            oldest = tenants.oldest_of_largest() if tenants else next(iter(streams))
+            self._end(oldest, TOO_MANY_STREAMS)
         self.outputs.append(Opened(name, offset, self.clock, source))
         return self._open(name, offset, self.clock)
 
@@ -251,6 +265,7 @@ class Engine:
         return stream
 
     def _attend(self, stream: Stream) -> None:
+        stream.response.changed = False
         if stream.ending:
             self._end(stream, stream.ending)
             return
@@ -276,6 +291,10 @@ class Engine:
         ended_at = max(self.clock, now)
         self.outputs.append(Ended(stream.name, ended_at))
         self._ended.add(stream.name, ended_at)
+
+    def _end_excess(self) -> None:
+        while self._excess:
+            self._end(self._excess.pop(), TOO_MANY_BYTES)
 
     def _shed(self) -> None:
         """Measure, begin to end streams if need be, and decide when to measure again."""
@@ -309,7 +328,7 @@ class Engine:
 class _Deadlines:
     """When each open stream is due to end, in the partition's milliseconds.
 
-    A record only ever postpones a deadline, so that is looked at when the old one comes up.
+    Most records only postpone a deadline, so that is looked at when the old one comes up.
     """
 
     def __init__(self, settings: Settings, streams: Mapping[str, Stream]) -> None:
@@ -391,8 +410,9 @@ class _EndedStreams:
 
 def _short(name: str) -> str:
     """What is remembered of a name takes the same room, however long that is."""
-    return name if len(name) <= _LONGEST_KEPT_NAME else digest(name).hex()
+    return name if len(name) <= _LONGEST_KEPT_NAME and name.isascii() else digest(name).hex()
 
 
+@lru_cache  # the library makes an engine for each response
 def _milliseconds(seconds: float) -> int:
     return math.ceil(round(min(seconds * 1000, _NEVER), 3))

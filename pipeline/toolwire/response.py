@@ -21,7 +21,7 @@ from toolwire_codecs.replies import TurnSink, Words
 
 _NO_INDEX = object()
 _NO_WORDS: Mapping[Words, Callable[[str], None]] = {}
-_FINISHED, _CLEAN, _SETTLED = map(attrgetter, ("finished", "clean", "settled"))
+_CLEAN, _SETTLED = attrgetter("clean"), attrgetter("settled")
 _HIGHEST_CHOICE = 1 << 31
 _LONGEST_USAGE = 1 << 16
 _CHOICE_OVERHEAD = 1000
@@ -246,10 +246,6 @@ class Response:
     @property
     def drafts(self) -> list[Draft]:
         return [draft for choice in self.choices.values() for draft in choice.drafts]
-
-    @property
-    def finished(self) -> bool:
-        return bool(self.choices) and all(map(_FINISHED, self.choices.values()))
 
     @property
     def clean(self) -> bool:

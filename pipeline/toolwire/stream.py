@@ -22,11 +22,11 @@ time, and asks the stream which deadline applies.
 """
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from sys import getsizeof
 from types import GenericAlias
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 from zlib import crc32
 
 from msgspec import DecodeError, Raw, Struct
@@ -60,6 +60,8 @@ from toolwire_codecs.json.raw import items
 from toolwire_codecs.providers import DIALECTS, detect
 from toolwire_codecs.records import Record, UnreadableError, describe, events_in
 from toolwire_codecs.unread_calls import call_names_in
+
+E = TypeVar("E")
 
 UNREADABLE_RECORD = "one of its records could not be read"
 STREAM_OVERHEAD = 2000
@@ -121,7 +123,7 @@ class _Early(Struct, gc=False):
 
 
 class Stream:
-    """Only its own methods change it. `letters` is for the engine to take."""
+    """The engine takes its `letters`, and looks at it again whenever `response.changed` is set."""
 
     __slots__ = (
         "_call_names",
@@ -225,8 +227,8 @@ class Stream:
 
     def accept(
         self, record: Record, size: int, offset: int, source: Any, time: int | None, clock: int
-    ) -> bool:
-        """Apply a record when its turn comes. True: the engine must look at the stream again.
+    ) -> None:
+        """Apply a record when its turn comes.
 
         An offset of 0 is also that of a record that stands on no line of a log.
         """
@@ -255,10 +257,21 @@ class Stream:
                 self._apply(record, offset, source)
         else:
             self._order(record, size, offset, source)
-        if self.response.changed:
-            self.response.changed = False
-            return True
-        return False
+
+    def accept_deltas(
+        self, events: Iterator[tuple[int, E]], room: int, clock: int
+    ) -> tuple[tuple[int, E] | None, int]:
+        """Apply plain deltas of up to `room` bytes. Gives the next event, and the room left."""
+        self.last_time = self.seen_at = clock
+        self._measured = None
+        for offset, event in events:
+            self.last_offset = offset
+            if not isinstance(event, bytes) or len(event) > room:
+                return (offset, event), room
+            if (delta := self._as_delta(event)) is None or not self._reader.read_delta(delta):
+                return (offset, event), room
+            room -= len(event)
+        return None, room
 
     def start_clock(self, time: int) -> None:
         """One that opened before the clock was set is not thereby decades old."""
@@ -566,11 +579,12 @@ def _array_decoder(decoder: Decoder[Any]) -> Decoder[list[Any]]:
 
 
 def checksum(record: Record) -> int:
-    """What a record says, apart from when it was sent. With only `data`, that is its CRC."""
+    """Of all that a record says but its time. With only `data`, it is the short path's CRC."""
     said = crc32(record.data)
-    if record.end or record.await_end or record.flag or record.targets is not None:
-        rest = (record.end or None, record.await_end or None, record.flag, record.targets)
-        said = crc32(repr(rest).encode(), said)
+    marks = record.end or record.await_end or record.flag or record.dialect
+    if marks or record.targets is not None:
+        rest = (record.end or None, record.await_end or None, record.flag, record.dialect or None)
+        said = crc32(repr((rest, record.targets)).encode(), said)
     return crc32(record.meta, crc32(record.tools, said))
 
 

@@ -8,7 +8,7 @@ from toolwire.capture import Partition
 from toolwire.engine import Engine, Watch
 from toolwire.envelopes import CallEnvelope, ProgressEnvelope
 from toolwire.outputs import DeadLetter, Emitted
-from toolwire_codecs.records import UnreadableError
+from toolwire_codecs.records import Record, UnreadableError, as_data
 from toolwire_workers.engine_options import Setup
 from toolwire_workers.files.capturing import LogCapture, Named, partition_of
 from toolwire_workers.files.envelopes import NOT_EVENTS, mark_envelopes
@@ -91,8 +91,10 @@ class Replay:
                 engine.feed_all(zip(item.records, item.sizes, *places, strict=False))
             elif isinstance(item, NamedEvents):
                 engine = self._engine(None)
-                sizes = [len(record.data) for record in item.records]
-                engine.feed_all(zip(item.records, sizes, item.lines, repeat(path), repeat(None)))
+                placed = zip(item.lines, item.events, strict=True)
+                while other := engine.feed_deltas(item.stream, placed):
+                    line, event = other
+                    engine.feed(Record(item.stream, data=as_data(event)), len(event), line, path)
             else:
                 engine = self._engine(partition_of(item.origin))
                 error = UnreadableError(item.reason, *item.streams)

@@ -1,9 +1,9 @@
 """Make each envelope fit its limits, by leaving out what can be spared and saying so."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from toolwire.calls.verdict import Verdict
 from toolwire.envelopes import Call, CallEnvelope, EndEnvelope
@@ -28,7 +28,7 @@ Judged: TypeAlias = tuple[_Build, Verdict]
 _Fitted: TypeAlias = tuple[CallEnvelope | EndEnvelope, bytes]
 
 
-class _Limit(NamedTuple):
+class _Limit(Struct, frozen=True):
     """The room that an envelope has, and the setting that is the cause."""
 
     size: int

@@ -7,9 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import TypeAlias
 
-from msgspec import Raw
-
-from toolwire.capture.splitter import Splitter
+from toolwire.capture.splitter import Run, Splitter
 from toolwire_codecs.records import NEEDS_STREAM, Record, UnreadableError
 
 Partition: TypeAlias = tuple[str, int] | None  # a topic and a number, in a Kafka dump
@@ -56,13 +54,12 @@ class Capture:
         for records in self._splitter.split(record):
             yield from self._named(records)
 
-    def follow(self, events: Iterable[bytes]) -> list[Record]:
+    def follow(self, events: Iterable[bytes]) -> Run | None:
         """`name` for as many of the first bare events as plainly go on with the latest response."""
-        if (run := self._splitter.follow(events)) is None:
-            return []
-        stream = self._prefix + run.stream
-        self._remember((None, stream), unnumbered=True)
-        return [Record(stream, None, None, data) for data in map(Raw, run.events)]
+        if run := self._splitter.follow(events):
+            run.stream = self._prefix + run.stream
+            self._remember((None, run.stream), unnumbered=True)
+        return run
 
     def lose_line(self) -> list[tuple[Partition, Record]]:
         """A line was unreadable. Tell each stream that it may have belonged to.

@@ -1,13 +1,13 @@
 """One response through the engine: `Parser` is pushed to, and `parse` pulls from a source."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Generator, Iterator
 from contextlib import aclosing, closing
 from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
 
-from toolwire.engine import Engine, Input
+from toolwire.engine import Engine
 from toolwire.envelopes import EndEnvelope, ProgressEnvelope
 from toolwire.library.decoding import Envelope, Numbers, check_numbers, decode_envelope
 from toolwire.library.digest_names import digest_name
@@ -108,35 +108,30 @@ class Parser:
             if name is not None or len(self._unnamed) >= _MAX_EVENTS_BEFORE_ID:
                 self._begin(name or "")
         if self._numbering:
-            self._engine.feed_all(self._inputs(self._numbering, later))
+            self._send_events(self._numbering, list(later))
 
     def _begin(self, name: str) -> Numbering:
         events, self._unnamed = self._unnamed, []
         if not is_stream_name(name):
             name = digest_name(b"".join(event for event in events if isinstance(event, bytes)))
         numbering = self._numbering = Numbering(name)
-        self._send(numbering.opening(self._meta))
-        self._apply(events)
+        self._send(numbering.opening(self._meta), 0)
+        self._send_events(numbering, events)
         return numbering
 
-    def _inputs(self, numbering: Numbering, events: Iterable[EventText]) -> Iterator[Input]:
-        """An event's offset is its number. Each is applied before the next is asked for."""
-        engine = self._engine
-        for event in events:
-            self._events += 1
+    def _send_events(self, numbering: Numbering, events: list[EventText]) -> None:
+        """An event's offset is its number."""
+        placed = enumerate(events, self._events + 1)
+        self._events += len(events)
+        while other := self._engine.feed_deltas(numbering.stream, placed):
+            number, event = other
             if type(event) is not bytes:
-                self._complain(self._events, str(event))
+                self._complain(number, str(event))
             if not self._emitted:  # else a limit has ended the stream
-                record = numbering.event(event)
-                yield record, len(record.data), self._events, None, None
-                if engine.outputs:
-                    self._collect()
+                self._send(numbering.event(event), number)
 
-    def _send(self, record: Record) -> None:
-        self._engine.feed(record, 0, self._events)
-        self._collect()
-
-    def _collect(self) -> None:
+    def _send(self, record: Record, offset: int) -> None:
+        self._engine.feed(record, len(record.data), offset)
         for output in self._engine.take():
             if isinstance(output, Emitted):
                 self._emitted.append(output.encoded)
@@ -159,7 +154,7 @@ class Parser:
         self._apply(events)
         numbering = self._numbering or self._begin("")
         if not self._emitted:
-            self._send(numbering.ending(end))
+            self._send(numbering.ending(end), self._events)
         envelopes = [decode_envelope(data, numbers=self._numbers) for data in self._emitted]
         if self._problem and isinstance(last := envelopes[-1], EndEnvelope):
             last.diagnostics.append(Diagnostic("unreadable_event", "", self._problem))
@@ -236,7 +231,7 @@ def parse(
 class Envelopes:
     """Can be read once, with `for` or `async for`."""
 
-    def __init__(self, source: Any, parser: Parser, tap: bool, progress: bool = True) -> None:
+    def __init__(self, source: Any, parser: Parser, tap: bool, progress: bool) -> None:
         self._source, self._parser, self._tap, self._progress = source, parser, tap, progress
         self._news: list[Envelope] = []
         self._begun = self._aborted = False

@@ -51,7 +51,8 @@ def test_loss_is_seen_only_with_numbers():
 
 @pytest.mark.parametrize("early", [False, True])
 def test_a_repeat_is_dropped_unless_it_says_something_else(early):
-    for change, verdict in [({"ts": 5}, "ok"), ({"data": chunk()}, "lost_events")]:
+    others = [{"data": chunk()}, {"dialect": "anthropic"}, {"await_end": True}, {"meta": 1}]
+    for change, verdict in [({"ts": 5}, "ok"), *((each, "lost_events") for each in others)]:
         records = wrap(EVENTS)
         records.insert(0 if early else A_ZERO + 2, records[A_ZERO] | change)
         assert Run().feed(records).close().verdicts == [verdict]

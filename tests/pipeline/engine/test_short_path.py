@@ -7,8 +7,11 @@ from contextlib import nullcontext
 import pytest
 
 from fuzz.ways_in import no_short_path
-from tests.support.engine import Run, wrap
+from tests.support.engine import Run, dumps, wrap
 from tests.support.streams import DIALECTS, Call, chunk, entry, streamed
+from toolwire.engine import Engine
+from toolwire.settings import Settings
+from toolwire_codecs.records import Record, as_data
 
 CALLS = [Call("pay", '{"to":"é\\ud83d\\ude00","cents":1000}', "a"), Call("ls", '{"all":true}', "b")]
 STREAMING = [dialect for dialect in DIALECTS if dialect != "mcp"]
@@ -140,3 +143,32 @@ def test_a_call_in_batched_text_is_found_whole(dialect, field, size):
     batches = [events[at : at + size] for at in range(0, len(events), size)]
     run = Run(tools=[{"name": "pay"}], text_calls="recover").feed(wrap(batches))
     assert run.runnable == [("pay", {"cents": 1000})]
+
+
+def fed_in_a_run(events, short, **settings):
+    """The engine's outputs, with a deadline passed before the end of the log."""
+    engine, placed = Engine(Settings(**settings)), enumerate(map(str.encode, map(dumps, events)), 1)
+    engine.feed(Record("s"), 0, 0, time=1000)
+    while other := engine.feed_deltas("s", placed) if short else next(placed, None):
+        engine.feed(Record("s", data=as_data(other[1])), len(other[1]), other[0])
+    engine.expire(5000)
+    return engine.take()
+
+
+@pytest.mark.parametrize("limit", [1 << 28, 20_000])
+def test_a_run_of_events_gives_what_their_records_give(limit):
+    call = Call("pay", json.dumps({"to": "x" * 1000}))
+    events = streamed("openai-chat", [call], size=1)[:-1]  # with no `[DONE]`, it has to settle
+    given = fed_in_a_run(events, True, max_buffered_bytes=limit)
+    assert given == fed_in_a_run(events, False, max_buffered_bytes=limit)
+    assert given[1].envelope.status == ("ok" if limit > 20_000 else "rejected")
+
+
+@pytest.mark.parametrize("short", [True, False])
+def test_a_second_chunk_of_text_makes_its_id_the_responses_own(short):
+    said = chunk(response_id="a")
+    said["choices"][0]["delta"]["content"] = "Paying."
+    first = [chunk(response_id="a"), said, chunk(entry(0, "c", "pay", "{}"), response_id="b")]
+    again = [chunk(entry(0, "d", "pay", "{}"), response_id="b"), chunk(finish="tool_calls")]
+    *calls, _ = envelopes(numbered(first + again), short)
+    assert [json.loads(call)["error"]["code"] for call in calls] == ["ambiguous_fragments"] * 2

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from operator import attrgetter
 
+from toolwire.capture.splitter import Run
 from toolwire_codecs.framing import Entry, Event, Frame, Framer, HttpHead
 from toolwire_codecs.limits import MAX_RECORD_BYTES
 from toolwire_codecs.providers.bedrock import event_stream
-from toolwire_codecs.records import Record, read_usual_lines, salvage_stream
+from toolwire_codecs.records import read_usual_lines, salvage_stream
 from toolwire_workers.files.exchanges import Exchanges, archive_keys
 from toolwire_workers.files.kafka_dumps import KCAT_REMARK, read_dumped
 from toolwire_workers.files.opening import (
@@ -30,6 +32,7 @@ from toolwire_workers.files.records import (
 )
 from toolwire_workers.files.yaml_forms import YAML_HEAD_BYTES, shows_log, yaml_form
 
+_LINE = attrgetter("line")
 _BODY = re.compile(rb"(?:\n\r?\n|\r\r)(?=[^H].)", re.DOTALL)  # and not one more `HTTP/` head
 _OTHER_YAML = "this looks like YAML, but is no cassette of VCR.py, go-vcr or Ruby's VCR"
 
@@ -46,7 +49,7 @@ class LogReader:
         max_record_bytes: int = MAX_RECORD_BYTES,
         *,
         in_bulk: bool = False,
-        follow: Callable[[Iterable[bytes]], list[Record]] | None = None,
+        follow: Callable[[Iterable[bytes]], Run | None] | None = None,
     ) -> None:
         self._follow = follow
         self._limit = max_record_bytes
@@ -95,9 +98,9 @@ class LogReader:
         texts = [frame.text if type(frame) is Event else b"" for frame in frames]
         at = 0
         while at < len(frames):
-            if records := self._follow(map(texts.__getitem__, range(at, len(texts)))):
-                yield NamedEvents([frame.line for frame in frames[at : at + len(records)]], records)
-                at += len(records)
+            if run := self._follow(map(texts.__getitem__, range(at, len(texts)))):
+                start, at = at, at + len(run.events)
+                yield NamedEvents(run.stream, list(map(_LINE, frames[start:at])), run.events)
             yield from self._items(frames[at : at + 1])
             at += 1
 

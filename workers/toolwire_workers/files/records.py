@@ -51,8 +51,9 @@ class UsualLines(Struct):
 class NamedEvents(Struct):
     """Bare events in a row, which capture has given their stream."""
 
+    stream: str
     lines: list[int]
-    records: "list[Record]"
+    events: list[bytes]
 
 
 class Unreadable(Struct):

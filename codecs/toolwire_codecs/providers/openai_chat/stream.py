@@ -173,6 +173,7 @@ class ChatReader(Reader):
         self._choices: dict[int | None, ChoiceSink] = {}
         self._replies: dict[ChoiceSink, Reply] = {}
         self._plain_id: str | None = None  # `_steady_id`, once `read_delta` can miss nothing
+        self._streams_first = False  # deltas have come, and so has choice 0
         self._first_choice: ChoiceSink
         self._first_reply: Reply
         self._whole = self._has_deltas = self._has_objects = False
@@ -180,7 +181,7 @@ class ChatReader(Reader):
         self._steady_id: str | None = None  # the first that two chunks in a row have had
 
     def read_delta(self, event: _DeltaChunk) -> bool:
-        if (event.id or "") != self._plain_id:
+        if (event.id or "") != self._plain_id and not self._steadies(event.id):
             return False
         (part,) = event.choices
         first, delta = self._first_choice, part.delta
@@ -195,6 +196,13 @@ class ChatReader(Reader):
             self._count(event)
         if part.finish_reason:
             _finish(first, part.finish_reason)
+        return True
+
+    def _steadies(self, response_id: str | int | None) -> bool:
+        """What `read` would make of a second chunk with the first one's id."""
+        if self._steady_id or not (self._streams_first and response_id == self._last_id):
+            return False
+        self._plain_id = self._steady_id = self._last_id
         return True
 
     def read_deltas(self, events: list[_DeltaChunk]) -> int:
@@ -249,7 +257,8 @@ class ChatReader(Reader):
                 _finish(choice, part.finish_reason)
             if part.native_finish_reason or part.provider_specific_fields:
                 _finish_natively(choice, part)
-        self._plain_id = self._steady_id if self._has_deltas and 0 in self._choices else None
+        self._streams_first = self._has_deltas and 0 in self._choices
+        self._plain_id = self._steady_id if self._streams_first else None
         if chunk.error and holds_something(chunk.error):
             self.sink.fail(Outcome.ERROR, describe_error(chunk.error))
             self.sink.terminate()
