@@ -18,7 +18,7 @@ from toolwire_codecs.calls import Draft
 from toolwire_codecs.findings import encodable, shorten
 from toolwire_codecs.finish_reasons import Outcome, outcome_of, plain_reason
 from toolwire_codecs.json.arguments import ArgumentDecoder
-from toolwire_codecs.json.raw import members, string
+from toolwire_codecs.json.raw import NULL, members, string
 from toolwire_codecs.replies import TurnSink, Words
 
 ABSENT = Raw()
@@ -37,7 +37,6 @@ _LABELS = frozenset(
     )
 )
 _STRAY_TEXT = "arguments came under a block that had stopped or never started"
-_NULL = Raw(b"null")
 _NOTHING = (b"", b"null", b"{}", b'""', b"false", b"[]")
 
 
@@ -208,8 +207,8 @@ def finish_with(choice: ChoiceSink, reason: str | int | None, *, early: bool = F
 
 def outline_of(event: bytes | Raw) -> Outline:
     fields = members(event)
-    if _NULL in fields.values():
-        fields = {key: value for key, value in fields.items() if value != _NULL}
+    if NULL in fields.values():
+        fields = {key: value for key, value in fields.items() if value != NULL}
     outline = Outline("", fields)
     if not bytes(event).isascii():
         for key in fields:

@@ -10,13 +10,12 @@ import msgspec
 from msgspec import DecodeError, Raw
 
 from toolwire_codecs.calls import Draft
-from toolwire_codecs.json.raw import items, members, string
+from toolwire_codecs.json.raw import NULL, items, members, string
 
 Words: TypeAlias = Literal["text", "reasoning"]
 PartKind: TypeAlias = Literal["text", "reasoning", "native"]
 Members: TypeAlias = Mapping[str, Raw]
 
-_NULL = Raw(b"null")
 _decode_text = msgspec.json.Decoder(str | None).decode
 
 
@@ -81,7 +80,7 @@ def members_in(value: bytes | Raw | None) -> dict[str, Raw]:
         found = members(value) if value else {}
     except DecodeError:
         return {}
-    return {key: member for key, member in found.items() if member != _NULL}
+    return {key: member for key, member in found.items() if member != NULL}
 
 
 def members_at(value: bytes | Raw, *path: str) -> dict[str, Raw]:
@@ -93,7 +92,7 @@ def members_at(value: bytes | Raw, *path: str) -> dict[str, Raw]:
 
 def items_in(value: Raw | None) -> list[Raw]:
     try:
-        return items(value) if value and value != _NULL else []
+        return items(value) if value and value != NULL else []
     except DecodeError:
         return []
 

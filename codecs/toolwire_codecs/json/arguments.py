@@ -16,7 +16,7 @@ import ijson
 
 from toolwire_codecs.findings import Fault
 from toolwire_codecs.json.lexer import Lexer
-from toolwire_codecs.json.values import too_deep
+from toolwire_codecs.json.values import SURROGATE, too_deep
 
 _LONG_DIGITS = re.compile(r"(?<=[0-9]{2})[0-9]+")
 # A send of n brackets makes n events at once, so big texts go in slices.
@@ -112,13 +112,12 @@ _RUN = 512
 _PIECE_OVERHEAD = 64
 _PARSER_BYTES = 6000
 _EMPTY_TEXT = getsizeof("")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def join_pieces(pieces: list[str]) -> str:
     """Join, and put together any character whose two halves came in different pieces."""
     text = "".join(pieces)
-    if text.isascii() or not _SURROGATE.search(text):
+    if text.isascii() or not SURROGATE.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
@@ -253,4 +252,4 @@ def _utf8_size(text: str) -> int:
     if text.isascii():
         return len(text)
     # Half of a split character counts as half of its four bytes.
-    return len(text.encode(errors="surrogatepass")) - len(_SURROGATE.findall(text))
+    return len(text.encode(errors="surrogatepass")) - len(SURROGATE.findall(text))

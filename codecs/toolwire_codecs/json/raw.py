@@ -21,6 +21,8 @@ from toolwire_codecs.json.pointer import value_at
 
 T = TypeVar("T")
 
+NULL = Raw(b"null")
+
 _DEEPEST = 400
 _ESCAPE = re.compile(
     rb"\\(?:ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|u(d[89a-f][0-9a-f]{2})|.)", re.IGNORECASE

@@ -1,6 +1,7 @@
 """Exact JSON values: the final verdict on a whole text, and the way back to bytes."""
 
 import json
+import re
 from decimal import Decimal, InvalidOperation
 from typing import Any, TypeAlias
 
@@ -12,9 +13,11 @@ from toolwire_codecs.json.lexer import TOO_MANY_VALUES, depth, has_too_many_valu
 # Fractions are Decimal, never float, so that no digit is lost.
 Json: TypeAlias = "bool | int | Decimal | str | list[Json] | dict[str, Json] | None"
 
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+decode_unchecked = msgspec.json.Decoder(float_hook=Decimal).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
 encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
+
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 _MEMBER_DEPTH = 128
 
@@ -36,7 +39,7 @@ def decode(text: str, max_depth: int) -> Decoded | Fault:
         return too_deep(max_depth)
     try:
         data = text.encode()
-        value = _decode(data)
+        value = decode_unchecked(data)
         compact = msgspec.json.format(data, indent=-1)
         # msgspec keeps the last of repeated keys; a text that survives a round trip has none.
         if encode(value) != compact:

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Raw
 
 from toolwire_codecs.findings import shorten
+from toolwire_codecs.json.raw import NULL
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.shapes import Shape
 
@@ -20,8 +21,7 @@ T = TypeVar("T")
 
 NOTHING = Raw(b"{}")
 
-_NULL = Raw(b"null")
-_BLANKS = (_NULL, Raw(b'""'), Raw(b"[]"), NOTHING)
+_BLANKS = (NULL, Raw(b'""'), Raw(b"[]"), NOTHING)
 _KINDS = {str: "a string", bool: "true or false", list: "an array"}
 
 _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -68,7 +68,7 @@ class Fields:
             self._respell_keys(respell)
 
     def __contains__(self, key: str) -> bool:
-        return self._members.get(key, _NULL) != _NULL
+        return self._members.get(key, NULL) != NULL
 
     def __iter__(self) -> Iterator[str]:
         return iter([key for key in self._members if key in self])
@@ -79,7 +79,7 @@ class Fields:
 
     def holds(self, key: str) -> bool:
         """Whether a value is there and not empty."""
-        return self._members.get(key, _NULL) not in _BLANKS
+        return self._members.get(key, NULL) not in _BLANKS
 
     def peek(self, key: str) -> str | None:
         """A value, if it is a string, without taking it."""
@@ -87,7 +87,7 @@ class Fields:
         return _decode_string(raw) if raw and opening(raw) == '"' else None
 
     def take_raw(self, key: str) -> Raw | None:
-        return self._members.pop(key) if self._members.get(key, _NULL) != _NULL else None
+        return self._members.pop(key) if self._members.get(key, NULL) != NULL else None
 
     def take_value(self, key: str) -> Raw | None:
         """Take a value of the user's own, where `null` is one like any other."""
@@ -103,7 +103,7 @@ class Fields:
 
     def text(self, key: str) -> str:
         """Take a string that may be missing."""
-        if self._members.get(key, _NULL) == _NULL:
+        if self._members.get(key, NULL) == NULL:
             return ""
         try:
             return _decode_string(self._members.pop(key))

@@ -17,7 +17,7 @@ from toolwire.text_calls import IN_TEXT, RECOVERED, arguments_in
 from toolwire_codecs.dialect import ABSENT
 from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.json.raw import replace_lone_surrogates, without_mark
-from toolwire_codecs.json.values import encode
+from toolwire_codecs.json.values import SURROGATE, encode
 from toolwire_codecs.providers import REQUEST_FORMATS, SOURCES
 from toolwire_codecs.requests.fields import NOTHING, Fields, HistoryError, clear_errors, opening
 from toolwire_codecs.requests.formats import Sample, calls_in
@@ -36,7 +36,6 @@ from toolwire_codecs.targets import Source, legal_name
 _VERSION_KEY = "toolwire_transcript"
 # Where logs, batch files and count-tokens bodies keep a request.
 _FRAMES = ("body", "request", "params", *HABITS.frames)
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _COMMON_MISTAKE = re.compile(rb"NaN|Infinity|True|False|None|```|//|/\*|#|'")
 _OFFSET = re.compile(r" \(byte (\d+)\)")
 
@@ -304,7 +303,7 @@ def _is_content(result: Any) -> bool:
 
 
 def _text(transcript: Transcript, text: str) -> tuple[Transcript, Text]:
-    mended, replaced = _SURROGATE.subn("\ufffd", text)
+    mended, replaced = SURROGATE.subn("\ufffd", text)
     return _noting_surrogate(transcript) if replaced else transcript, Text(mended)
 
 

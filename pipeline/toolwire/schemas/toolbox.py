@@ -11,7 +11,6 @@ from threading import Lock
 from typing import Any
 from weakref import WeakValueDictionary
 
-import msgspec
 from msgspec import EncodeError, Struct, structs
 
 from toolwire.schemas.definitions import ToolDefinition, lacks_pages, read_definitions
@@ -30,7 +29,7 @@ from toolwire_codecs.json.lexer import (
     depth,
     has_too_many_values,
 )
-from toolwire_codecs.json.values import encode, same_value
+from toolwire_codecs.json.values import decode_unchecked, encode, same_value
 
 MAX_CACHED_TOOLBOXES = 1024
 MAX_CACHED_BYTES = 24 << 20  # as held, not as written
@@ -290,8 +289,6 @@ def _own_copy(catalog: Any) -> dict[str, Any]:
 # Room for what surrounds a schema, so that one that is cut here is over its own limit.
 _MAX_TEXT_DEPTH = MAX_SCHEMA_DEPTH + 20
 
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
-
 
 def _decode_definitions(data: bytes) -> Any:
     """Decode exactly, so that a flaw in one tool spoils no other. A string holds the JSON."""
@@ -310,7 +307,7 @@ def _parse(text: str) -> Any:
     if text.count("[") + text.count("{") > _MAX_TEXT_DEPTH and depth(text) >= _MAX_TEXT_DEPTH:
         text = _cut_deep_values(text)
     try:
-        return _decode(text)
+        return decode_unchecked(text)
     except (ValueError, InvalidOperation):
         # Half an emoji in a description, or `Infinity` as a default, harms nobody.
         return json.loads(text, parse_float=_fraction, parse_int=_integer, parse_constant=Decimal)

@@ -16,10 +16,8 @@ from toolwire_codecs.dialect import (
     holds_something,
     is_object,
 )
-from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.json.raw import NULL, decode_tolerantly
 from toolwire_codecs.replies import as_object, text_in
-
-_NULL = Raw(b"null")
 
 
 class _Function(ArgumentFields):
@@ -43,8 +41,8 @@ class _Chunk(Struct, gc=False):
     done: bool | None = None
     done_reason: str | None = None
     error: Raw = ABSENT
-    prompt_eval_count: Raw = _NULL
-    eval_count: Raw = _NULL
+    prompt_eval_count: Raw = NULL
+    eval_count: Raw = NULL
 
 
 _CHUNK = msgspec.json.Decoder(_Chunk)

@@ -22,7 +22,7 @@ from toolwire_codecs.dialect import (
     holds_something,
 )
 from toolwire_codecs.finish_reasons import ANNOUNCING_CALLS, Outcome, outcome_of, plain_reason
-from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.json.raw import NULL, decode_tolerantly
 from toolwire_codecs.providers.openai_chat.reply import Reply, ReplyFields
 from toolwire_codecs.replies import members_in
 
@@ -144,7 +144,6 @@ class _DeltaChunk(_Chunk[None], kw_only=True):
     error: None = None  # type: ignore[assignment]
 
 
-_NULL = Raw(b"null")
 _HEAD = msgspec.json.Decoder(_Head)
 _TEXT_ARGUMENTS = msgspec.json.Decoder(_Chunk[str | None])
 _ANY_ARGUMENTS = msgspec.json.Decoder(_Chunk[Raw])
@@ -192,7 +191,7 @@ class ChatReader(Reader):
             first.steady_text.feed(entry.function.arguments)
         if (delta.content or delta.reasoning_content or delta.reasoning) and self.sink.wants_text:
             self._first_reply.say(delta.reasoning_content, delta.reasoning, delta.content)
-        if (event.usage and event.usage != _NULL) or event.x_groq or part.usage:
+        if (event.usage and event.usage != NULL) or event.x_groq or part.usage:
             self._count(event)
         if part.finish_reason:
             _finish(first, part.finish_reason)
@@ -214,7 +213,7 @@ class ChatReader(Reader):
                 for event in events
                 if event.id == plain_id
                 and not event.x_groq
-                and (not event.usage or event.usage == _NULL)
+                and (not event.usage or event.usage == NULL)
                 for part in event.choices
                 if not (part.delta.tool_calls or part.finish_reason or part.usage)
             ]
