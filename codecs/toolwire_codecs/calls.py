@@ -14,7 +14,7 @@ _OVERHEAD = 900
 
 
 class Draft:
-    """What a dialect has read of one call. Nothing here is judged until the stream ends."""
+    """What has been read of one call, with any doubts. Its verdict waits for the stream's end."""
 
     __slots__ = (
         "arguments",

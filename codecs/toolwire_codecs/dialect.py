@@ -1,7 +1,7 @@
 """The vocabulary that every dialect speaks.
 
-A dialect translates its provider's events into calls on a `Sink`. It decides nothing about
-whether a call may run.
+A dialect translates its provider's events into calls on a `Sink`. It may note a doubt or a fault on
+a call, but whether the call may run is decided when the stream ends.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""A log's items as named records. `replay` and `publish` both read their files through this."""
+"""A log's items as named records. Whatever replays or publishes a log reads it through this."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
