@@ -69,7 +69,7 @@ _UNEXPECTED = "expected a JSON object or an SSE field"
 
 _SPACE = re.compile(rb"[ \t\n]*")
 _INDENT = re.compile(rb"[ \t]*")
-_USUAL_EVENT = re.compile(rb"(?:(event: (?!error\n)[\w.-]+\n)?(data: ))?(\{.*\})(\n+)")
+_USUAL_EVENT = re.compile(rb"(?:(event: (?!error\n)[\w.-]+\n)?(data: ))?(\{.*\}|\[DONE\])(\n+)")
 _ARRAY_PUNCTUATION = re.compile(rb"[,\]\x1e]+|\[+(?=\[\[)|\[")
 _TEXT_IN_BRACKETS = re.compile(rb'\[[ \t]*[^\s\[\]{"]')
 _SCALAR = re.compile(rb"[\w.+-]+")
@@ -209,7 +209,7 @@ class Framer:
         match, keep = _USUAL_EVENT.match, self._frames.append
         while found := match(data, size, size + limit):
             name, prefix, text, line_ends = found.groups()
-            if not is_json(text):
+            if not is_json(text) and (name or text != DONE):
                 break
             if prefix:
                 self._in_sse = True

@@ -133,6 +133,7 @@ class _DeltaChoice(_Choice[None], kw_only=True, forbid_unknown_fields=True):
     token_ids: None = None
     content_filter_results: dict[str, Raw] | None = None
     message: None = None
+    usage: None = None  # type: ignore[assignment]
     error: None = None  # type: ignore[assignment]
 
 
@@ -141,6 +142,7 @@ class _DeltaChunk(_Chunk[None], kw_only=True):
 
     choices: tuple[_DeltaChoice]  # type: ignore[assignment]
     tool_calls: None = None
+    x_groq: None = None  # type: ignore[assignment]
     error: None = None  # type: ignore[assignment]
 
 
@@ -191,8 +193,8 @@ class ChatReader(Reader):
             first.steady_text.feed(entry.function.arguments)
         if (delta.content or delta.reasoning_content or delta.reasoning) and self.sink.wants_text:
             self._first_reply.say(delta.reasoning_content, delta.reasoning, delta.content)
-        if (event.usage and event.usage != NULL) or event.x_groq or part.usage:
-            self._count(event)
+        if event.usage and event.usage != NULL:
+            self.sink.count(event.usage)
         if part.finish_reason:
             _finish(first, part.finish_reason)
         return True
@@ -211,11 +213,9 @@ class ChatReader(Reader):
             said = [
                 part.delta
                 for event in events
-                if event.id == plain_id
-                and not event.x_groq
-                and (not event.usage or event.usage == NULL)
+                if event.id == plain_id and (not event.usage or event.usage == NULL)
                 for part in event.choices
-                if not (part.delta.tool_calls or part.finish_reason or part.usage)
+                if not (part.delta.tool_calls or part.finish_reason)
             ]
             if len(said) == len(events):
                 thought = "".join([each.reasoning_content or each.reasoning or "" for each in said])
