@@ -35,7 +35,7 @@ def _row(option: Option) -> str:
     default = f"`{option.default_text}`" if option.default_text else ""
     value = expected(option)
     if "matches" in value:
-        value = "text"
+        value = "a list of texts" if option.repeatable else "text"
     cells = (_name(option), option.description, value, "required" if option.required else default)
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
 

@@ -21,6 +21,14 @@ def test_the_table_of_metrics_is_the_declared_one():
     assert re.findall(r"(?m)^\| `toolwire_.*", PAGE.read_text()) == list(declared_rows())
 
 
+def test_each_documented_error_code_has_a_series_from_the_start():
+    page = (ROOT / "docs" / "envelopes.md").read_text()
+    table = page.partition("### Error codes")[2].partition("###")[0]
+    codes = re.findall(r"`(\w+)`", " ".join(re.findall(r"(?m)^\| (`[^|]*)", table)))
+    [family] = Metrics().calls.collect()
+    assert {sample.labels["code"] for sample in family.samples} == {"", *codes}
+
+
 def test_labels_are_capped_and_hold_no_argument_text():
     metrics, outbox = Metrics(max_tool_labels=3), Outbox()
     outbox.calls['pay{"to":"SECRET', "m", "truncated_arguments", False] = 1

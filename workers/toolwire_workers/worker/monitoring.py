@@ -13,7 +13,7 @@ ERROR_CODES = (
     *("truncated_arguments", "invalid_json", "depth_exceeded", "arguments_too_large"),
     *("lost_events", "missing_name", "ambiguous_fragments", "voided", "unknown_tool"),
     *("unknown_value", "schema_violation", "invalid_schema", "budget_exceeded", "unverified"),
-    "suspect_arguments",
+    *("suspect_arguments", "unsupported_call", "call_in_text"),
 )
 
 
