@@ -126,5 +126,5 @@ def probes_of(record: Record, limit: int = MAX_RECORD_EVENTS) -> Iterator[Probe]
     """Raises `UnreadableError`."""
     for event in events_in(record.data, limit):
         if isinstance(event, UnreadableError):
-            raise event
+            raise UnreadableError(str(event))  # raising `event` would tie it to this frame
         yield Probe(event)

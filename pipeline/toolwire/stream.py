@@ -308,7 +308,7 @@ class Stream:
 
     def _order(self, record: Record, size: int, offset: int, source: Any) -> None:
         if size > (limit := self.response.settings.max_record_bytes):
-            self._unreadable(UnreadableError(too_long(limit)), offset, source)
+            self._unreadable(too_long(limit), offset, source)
         elif record.flag and record.is_loss_notice:
             self._apply(record, offset, source)
         elif self.early or not (record.seq is None or record.seq == len(self._checksums)):
@@ -410,7 +410,7 @@ class Stream:
             if record.dialect and record.dialect not in DIALECTS:
                 raise UnreadableError(f"`dialect` must be one of {', '.join(DIALECTS)}")
         except _UNREADABLE as error:
-            self._unreadable(error, offset, source)
+            self._unreadable(describe(error), offset, source)
         else:
             if record.dialect and not self.dialect:
                 self._adopt(DIALECTS[record.dialect])
@@ -424,7 +424,7 @@ class Stream:
 
     def _apply_events(self, record: Record, offset: int, source: Any) -> None:
         """Events after one that is unreadable still apply, so that their calls are reported."""
-        problem: Exception | None = None
+        problem = ""  # as text: an error would keep this frame, and the record, in a cycle
         response, data = self.response, bytes(record.data)
         limit = response.settings.max_record_events
         rest = self._read_deltas(data, limit) if data.startswith(b"[") else data
@@ -439,7 +439,7 @@ class Stream:
                 if is_large and isinstance(event, bytes):
                     response.spend(_scanning_steps(event))
                 if not isinstance(event, bytes):
-                    problem = problem or event
+                    problem = problem or describe(event)
                 elif (
                     is_batch and (delta := self._as_delta(event)) and self._reader.read_delta(delta)
                 ):
@@ -449,7 +449,7 @@ class Stream:
                     self._unrecognized = letter
                     self._held_bytes += place.size
             except _UNREADABLE as error:
-                problem = problem or error
+                problem = problem or describe(error)
             except TooManyCallsError:
                 self._end(TOO_MANY_CALLS)
                 break
@@ -555,9 +555,9 @@ class Stream:
         self.ending, self._short_path_bytes = self.ending or ending, _CLOSED
         self.response.changed = True
 
-    def _unreadable(self, error: Exception, offset: int, source: Any) -> None:
+    def _unreadable(self, reason: str, offset: int, source: Any) -> None:
         self.lose(UNREADABLE_RECORD)
-        self._refuse("unreadable", describe(error), offset, source)
+        self._refuse("unreadable", reason, offset, source)
 
     def _refuse(
         self, code: Literal["unreadable", "late"], reason: str, offset: int, source: Any

@@ -1,5 +1,6 @@
 """Reaching a limit degrades one result and says so, and no input makes work grow faster than it."""
 
+import gc
 import sys
 
 import msgspec
@@ -165,3 +166,19 @@ GROWING = {
 @pytest.mark.parametrize("shape", GROWING)
 def test_four_times_the_input_is_about_four_times_the_work(shape):
     assert work(GROWING[shape](400)) < 5 * work(GROWING[shape](100))
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("bad", [{"choices": 1}, "data: {torn"])
+def test_an_unreadable_record_is_freed_without_the_collector(bad, late):
+    """A worker collects seldom, so a cycle would hold a large record for long."""
+    run = Run().feed([{"stream": "s", "data": chunk(), "end": late}])
+    record = dumps({"stream": "s", "data": [chunk(), bad]})
+    gc.collect()
+    gc.disable()
+    try:
+        run.feed([record])
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
+    assert [letter.code for letter in run.letters] == ["unreadable"]
