@@ -50,6 +50,14 @@ def test_a_cassette_gives_its_calls_in_any_encoding(name):
     assert read(CASSETTES[name], step=7) == read(CASSETTES[name])
 
 
+def test_a_bad_byte_costs_no_earlier_interaction():
+    damaged = go(STREAM).encode() + b"- id: 1\n  request:\n    body: caf\xe9 au lait\n"
+    outcome = toolwire("replay", stdin=damaged)
+    assert (outcome.status, outcome.verdicts) == (1, CENTS)
+    assert "damaged from here on" in outcome.err
+    assert read(damaged, step=7) == read(damaged)
+
+
 @pytest.mark.parametrize("cassette", [go, ruby])
 def test_a_failed_request_and_a_missing_body_are_told(cassette):
     assert "status 429" in toolwire("replay", stdin=cassette('{"error":{"code":1}}', 429)).err

@@ -6,6 +6,7 @@ Only YAML's parser is used. No tag is ever constructed, and numbers stay as they
 import re
 from collections import deque
 from collections.abc import Iterator
+from io import BufferedReader
 from typing import Any
 
 import msgspec
@@ -51,13 +52,14 @@ class _Source:
     """`allowance` bounds how much the parser can be holding."""
 
     def __init__(self, chunks: Iterator[bytes], allowance: int) -> None:
-        self._file = ChunkFile(chunks)
+        self._file = BufferedReader(ChunkFile(chunks))
         self.allowance = allowance
 
     def read(self, size: int = -1, /) -> bytes:
         if self.allowance < -2 * size:
             raise _TooLongError
-        self.allowance -= len(text := self._file.read(size) or b"")
+        # A line at a time, since the parser refuses the whole of a read that has a bad byte.
+        self.allowance -= len(text := self._file.readline(size))
         return text
 
 
