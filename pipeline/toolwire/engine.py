@@ -126,16 +126,19 @@ class Engine:
             if self._headroom < 0:
                 self._shed()
 
-    def feed_deltas(self, name: str, events: Iterator[tuple[int, E]]) -> tuple[int, E] | None:
+    def feed_deltas(
+        self, name: str, events: Iterator[tuple[int, E]], *, sequenced: bool
+    ) -> tuple[int, E] | None:
         """The short path for a run of one stream's events that are in no record yet.
 
         Each comes after its offset. Plain deltas are applied just as `feed` would apply them, and
-        the first event that needs `feed` is given back.
+        the first event that needs `feed` is given back. They count as numbered if `sequenced`.
         """
         stream = self._streams.get(name)
         if stream is None or stream.early or self._excess or self._watch:
             return next(events, None)
-        other, self._headroom = stream.accept_deltas(events, self._headroom, self.clock)
+        other, size = stream.accept_deltas(events, self._headroom, self.clock, sequenced)
+        self._headroom -= size
         if stream.response.changed:
             self._attend(stream)
         return other

@@ -259,19 +259,21 @@ class Stream:
             self._order(record, size, offset, source)
 
     def accept_deltas(
-        self, events: Iterator[tuple[int, E]], room: int, clock: int
+        self, events: Iterator[tuple[int, E]], room: int, clock: int, sequenced: bool
     ) -> tuple[tuple[int, E] | None, int]:
-        """Apply plain deltas of up to `room` bytes. Gives the next event, and the room left."""
+        """Apply plain deltas of up to `room` bytes. Gives the next event, and the bytes taken."""
         self.last_time = self.seen_at = clock
         self._measured = None
+        size = 0
         for offset, event in events:
             self.last_offset = offset
-            if not isinstance(event, bytes) or len(event) > room:
-                return (offset, event), room
+            if not isinstance(event, bytes) or size + len(event) > room:
+                return (offset, event), size
             if (delta := self._as_delta(event)) is None or not self._reader.read_delta(delta):
-                return (offset, event), room
-            room -= len(event)
-        return None, room
+                return (offset, event), size
+            self.sequenced &= sequenced
+            size += len(event)
+        return None, size
 
     def start_clock(self, time: int) -> None:
         """One that opened before the clock was set is not thereby decades old."""
@@ -579,7 +581,7 @@ def _array_decoder(decoder: Decoder[Any]) -> Decoder[list[Any]]:
 
 
 def checksum(record: Record) -> int:
-    """Of all that a record says but its time. With only `data`, it is the short path's CRC."""
+    """What a repeat must say again. With only `data`, it is the short path's CRC."""
     said = crc32(record.data)
     marks = record.end or record.await_end or record.flag or record.dialect
     if marks or record.targets is not None:

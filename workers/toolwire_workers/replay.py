@@ -92,7 +92,7 @@ class Replay:
             elif isinstance(item, NamedEvents):
                 engine = self._engine(None)
                 placed = zip(item.lines, item.events, strict=True)
-                while other := engine.feed_deltas(item.stream, placed):
+                while other := engine.feed_deltas(item.stream, placed, sequenced=False):
                     line, event = other
                     engine.feed(Record(item.stream, data=as_data(event)), len(event), line, path)
             else:

@@ -123,7 +123,7 @@ class Parser:
         """An event's offset is its number."""
         placed = enumerate(events, self._events + 1)
         self._events += len(events)
-        while other := self._engine.feed_deltas(numbering.stream, placed):
+        while other := self._engine.feed_deltas(numbering.stream, placed, sequenced=True):
             number, event = other
             if type(event) is not bytes:
                 self._complain(number, str(event))
@@ -132,6 +132,9 @@ class Parser:
 
     def _send(self, record: Record, offset: int) -> None:
         self._engine.feed(record, len(record.data), offset)
+        self._collect()
+
+    def _collect(self) -> None:
         for output in self._engine.take():
             if isinstance(output, Emitted):
                 self._emitted.append(output.encoded)
@@ -155,6 +158,8 @@ class Parser:
         numbering = self._numbering or self._begin("")
         if not self._emitted:
             self._send(numbering.ending(end), self._events)
+            self._engine.close()  # a record that was refused leaves a gap, and no clock runs here
+            self._collect()
         envelopes = [decode_envelope(data, numbers=self._numbers) for data in self._emitted]
         if self._problem and isinstance(last := envelopes[-1], EndEnvelope):
             last.diagnostics.append(Diagnostic("unreadable_event", "", self._problem))

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from fuzz.ways_in import no_short_path
+from fuzz.ways_in import Ways, no_short_path
 from tests.support.engine import Run, dumps, wrap
 from tests.support.streams import DIALECTS, Call, chunk, entry, streamed
 from toolwire.engine import Engine
@@ -149,7 +149,9 @@ def fed_in_a_run(events, short, **settings):
     """The engine's outputs, with a deadline passed before the end of the log."""
     engine, placed = Engine(Settings(**settings)), enumerate(map(str.encode, map(dumps, events)), 1)
     engine.feed(Record("s"), 0, 0, time=1000)
-    while other := engine.feed_deltas("s", placed) if short else next(placed, None):
+    while (
+        other := engine.feed_deltas("s", placed, sequenced=False) if short else next(placed, None)
+    ):
         engine.feed(Record("s", data=as_data(other[1])), len(other[1]), other[0])
     engine.expire(5000)
     return engine.take()
@@ -172,3 +174,18 @@ def test_a_second_chunk_of_text_makes_its_id_the_responses_own(short):
     again = [chunk(entry(0, "d", "pay", "{}"), response_id="b"), chunk(finish="tool_calls")]
     *calls, _ = envelopes(numbered(first + again), short)
     assert [json.loads(call)["error"]["code"] for call in calls] == ["ambiguous_fragments"] * 2
+
+
+def test_a_bare_delta_among_numbered_records_makes_them_unsequenced():
+    opened, *events = streamed("openai-chat", [Call("pay", '{"n":1}')], size=1, response_id="r")
+    forgotten = [opened, opened, {"stream": "r", "ts": 1, "end": True}]
+    numbered = [{"stream": "r", "seq": n, "ts": 10**9, "data": e} for n, e in enumerate(events)]
+    lines = [
+        *forgotten,
+        *numbered[:-3],
+        chunk(entry(0, text="00"), response_id="r"),
+        *numbered[-3:],
+    ]
+    given = Ways().of_log("".join(f"{dumps(line)}\n" for line in lines).encode())
+    assert b'{"n":100}' in given["replay"][-2] and b'"sequenced":false' in given["replay"][-2]
+    assert given["replay"] == given["replay, without the short path"]

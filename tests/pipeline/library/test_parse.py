@@ -233,3 +233,19 @@ def test_settings_are_not_taken_as_checked_because_equal_ones_were():
     targets.append("misspelt")
     with pytest.raises(ValueError, match="bad settings"):
         toolwire.Parser(settings=settings)
+
+
+@pytest.mark.parametrize("progress", [False, True])
+@pytest.mark.parametrize("at", [0, 1, -1])
+def test_an_event_over_the_limit_on_a_record_rejects_the_calls_and_hides_none(at, progress):
+    events = chat('{"cents":5}')
+    events.insert(at, {"id": events[0]["id"], "choices": [{"delta": {"content": "x" * 2000}}]})
+    options = {"settings": toolwire.Settings(max_record_bytes=1500), "progress": progress}
+    closed, aborted = toolwire.Parser(**options), toolwire.Parser(**options)
+    for event in events:
+        closed.feed(event)
+        aborted.feed(event)
+    with pytest.raises(toolwire.UnreadableEventError, match="max_record_bytes") as raised:
+        closed.close()
+    for *_, call, end in (raised.value.envelopes, aborted.abort()):
+        assert (call.error.code, end.rejected) == ("lost_events", 1)
