@@ -1,4 +1,6 @@
-"""The default limits on one record. This module is light, so that the settings may import it."""
+"""Limits on one record and on one tool's result. It is light, so that settings may import it."""
 
 MAX_RECORD_BYTES = 32 * 1024 * 1024
 MAX_RECORD_EVENTS = 100_000
+DEFAULT_RESULT_LIMIT = 1_000_000
+SMALLEST_RESULT_LIMIT = 200

@@ -12,9 +12,9 @@ from toolwire.history.server_calls import drop_unpaired
 from toolwire.history.settings import fit_settings
 from toolwire.history.tools import ToolNames, fit_tools, qualify_shared_names
 from toolwire.history.turns import fit_turn, lift_system, order_turns
-from toolwire.library.results import DEFAULT_RESULT_LIMIT, SMALLEST_RESULT_LIMIT
 from toolwire_codecs.findings import Diagnostic
 from toolwire_codecs.json.values import encode
+from toolwire_codecs.limits import DEFAULT_RESULT_LIMIT, SMALLEST_RESULT_LIMIT
 from toolwire_codecs.providers import REQUEST_FORMATS
 from toolwire_codecs.requests.fields import Fields, HistoryError, clear_errors
 from toolwire_codecs.requests.formats import FittedRequest

@@ -10,13 +10,12 @@ from toolwire.library.objects import encode_value, fields_of, has_fields
 from toolwire_codecs.findings import UnreadableError, encodable
 from toolwire_codecs.json.raw import replace_lone_surrogates
 from toolwire_codecs.json.values import encode
+from toolwire_codecs.limits import DEFAULT_RESULT_LIMIT, SMALLEST_RESULT_LIMIT
 from toolwire_codecs.providers import CALL_FORMATS
 from toolwire_codecs.shapes import Output, Returned, WireCall, wire_arguments
 from toolwire_codecs.targets import OPTIONAL_IDS, TARGETS, shape_result
 
 NO_OUTPUT = "(no output)"  # providers refuse an empty result
-DEFAULT_RESULT_LIMIT = 1_000_000
-SMALLEST_RESULT_LIMIT = 200
 _PREVIEW_CHARACTERS = 2000
 
 

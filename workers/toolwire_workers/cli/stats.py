@@ -7,16 +7,14 @@ the ids go to a temporary SQLite file, which is gone when it is closed.
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
-from decimal import Decimal
 from functools import lru_cache
 from itertools import product
 from typing import Literal, TypeAlias
 
-import msgspec
 from msgspec import Raw, Struct
 
 from toolwire_codecs.json.pointer import parse_pointer, value_at
-from toolwire_codecs.json.values import encode
+from toolwire_codecs.json.values import decode_unchecked, encode
 from toolwire_codecs.records import UnreadableError
 from toolwire_workers.cli.findings import code_and_path
 from toolwire_workers.errors import UsageError, unknown
@@ -43,7 +41,6 @@ _OF_CALLS: dict[str, Callable[[CallSummary], Sequence[Value]]] = {
 }
 _FIELDS = (*_OF_CALLS, "outcome", "hour")
 _SYNONYMS = {"code": "error", "error_code": "error"}
-_META = msgspec.json.Decoder(float_hook=Decimal)
 
 # `again` marks a call that an earlier row has counted, under another of its repairs.
 _TABLES = """
@@ -187,7 +184,7 @@ def _pointer(field: str) -> tuple[str, ...] | None:
 
 def _in_meta(meta: Raw, pointer: tuple[str, ...]) -> Value:
     try:
-        value = value_at(_META.decode(meta), pointer)
+        value = value_at(decode_unchecked(meta), pointer)
         return value if value is None or isinstance(value, str) else encode(value)
     except (ValueError, ArithmeticError, RecursionError):
         raise UnreadableError("the envelope's meta cannot be decoded") from None

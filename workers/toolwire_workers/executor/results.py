@@ -8,9 +8,10 @@ import msgspec
 from msgspec import Raw, Struct
 
 from toolwire.envelopes import CallEnvelope, EndEnvelope, Outcome, ResultEnvelope
-from toolwire.library.results import SMALLEST_RESULT_LIMIT, read_output, tool_results
+from toolwire.library.results import read_output, tool_results
 from toolwire_codecs.findings import Diagnostic, shorten
 from toolwire_codecs.json.values import encode
+from toolwire_codecs.limits import SMALLEST_RESULT_LIMIT
 from toolwire_codecs.targets import TARGETS
 from toolwire_workers.errors import BrokerError
 from toolwire_workers.executor.background import Batcher

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from toolwire.envelopes import CallEnvelope
-from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.json.raw import NULL, decode_tolerantly
 from toolwire_codecs.records import UnreadableError, describe
 from toolwire_workers.files.records import LogItem, LogValue, Published
 
@@ -52,14 +52,14 @@ class CallSummary(Struct, gc=False):
     error: Finding | None = None
     original: str | None = None
     diagnostics: list[Finding] = []
-    meta: Raw = Raw(b"null")
+    meta: Raw = NULL
 
 
 class ResultSummary(Struct, gc=False):
     id: str
     tool: str
     outcome: str
-    meta: Raw = Raw(b"null")
+    meta: Raw = NULL
 
 
 _HEAD = msgspec.json.Decoder(_Head)

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import msgspec
 from msgspec import Raw, Struct, structs
 
-from toolwire_codecs.json.raw import decode_tolerantly, items, members, text_of
+from toolwire_codecs.json.raw import NULL, decode_tolerantly, items, members, text_of
 from toolwire_codecs.records import UnreadableError, describe, salvage_stream
 from toolwire_workers.files.records import KafkaOrigin, LogValue, Unreadable
 from toolwire_workers.kafka.records import KEYLESS_HEADER, SHORTENED_HEADER, Header, labels_of
@@ -84,7 +84,7 @@ def _as_text(data: bytes | None) -> _Text:
 class _Kcat(Struct):
     partition: int
     payload: Raw
-    key: Raw = Raw(b"null")
+    key: Raw = NULL
     topic: str = ""
     ts: int | None = None
     # Names and values in one flat list; or, by name, a value or a list of them.

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Raw, structs
 
+from toolwire_codecs.json.raw import NULL
 from toolwire_codecs.json.values import encode
 from toolwire_codecs.providers.anthropic import CALLS, NAME, PROVIDER_RUN
 from toolwire_codecs.providers.openai_chat.request import CHAT_BLOCKS
@@ -161,7 +162,7 @@ def _read_choice(body: Fields) -> ToolChoice | None:
 
 def _generate(request: FittedRequest) -> Shape:
     body = _write(request)
-    if body.get("max_tokens", Raw(b"null")) == Raw(b"null"):
+    if body.get("max_tokens", NULL) == NULL:
         body["max_tokens"] = _DEFAULT_MAX_TOKENS
         message = f"Anthropic needs max_tokens, and none was given; it is {_DEFAULT_MAX_TOKENS}"
         request.report("setting_added", "/settings/max_tokens", message)

@@ -4,6 +4,7 @@ import re
 
 from msgspec import Raw
 
+from toolwire_codecs.json.raw import NULL
 from toolwire_codecs.providers.gemini import FOREIGN_SIGNATURE, NAME, camel_case
 from toolwire_codecs.providers.gemini.schemas import openapi_misfit, weaken_node
 from toolwire_codecs.requests import formats, media
@@ -209,7 +210,7 @@ def _content(turn: Turn, request: FittedRequest) -> Shape:
 
 
 def _sign_first_call(call: Call, shape: Shape, request: FittedRequest) -> None:
-    if shape.get("thoughtSignature", Raw(b"null")) != Raw(b"null"):
+    if shape.get("thoughtSignature", NULL) != NULL:
         return
     if call.origin != NAME:
         shape["thoughtSignature"] = FOREIGN_SIGNATURE

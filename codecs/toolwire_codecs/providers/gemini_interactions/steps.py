@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Raw
 
 from toolwire_codecs.dialect import ABSENT, ArgumentFields, outline_of
-from toolwire_codecs.json.raw import decode_tolerantly
+from toolwire_codecs.json.raw import NULL, decode_tolerantly
 
 FUNCTION_CALL = "function_call"
 ARGUMENT_DELTAS = ("arguments_delta", "arguments")
@@ -60,7 +60,7 @@ def decode_step(body: Raw) -> Step:
 
 
 def _decode(body: Raw) -> Step:
-    if not body or body == Raw(b"null"):
+    if not body or body == NULL:
         return Step()
     try:
         return decode_tolerantly(_STEP, body)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from toolwire_codecs.json.raw import NULL
 from toolwire_workers.errors import RunError, UsageError
 from toolwire_workers.executor.options import DEFAULT_STORE, StoreUrl
 from toolwire_workers.terminal import print_json, printable
@@ -42,14 +43,14 @@ class Options(Struct, kw_only=True):
 
 class _Call(Struct):
     name: str
-    arguments: Raw = Raw(b"null")
+    arguments: Raw = NULL
 
 
 class _Envelope(Struct):
     stream: str
     validated: bool
     call: _Call
-    meta: Raw = Raw(b"null")
+    meta: Raw = NULL
 
 
 def run(options: Options) -> int:

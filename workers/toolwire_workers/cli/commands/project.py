@@ -13,6 +13,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from toolwire_codecs.limits import DEFAULT_RESULT_LIMIT, SMALLEST_RESULT_LIMIT
 from toolwire_codecs.targets import RequestTarget, Source
 from toolwire_workers.cli.findings import with_message
 from toolwire_workers.engine_options import CatalogFile, load_catalog
@@ -50,8 +51,12 @@ class Options(Struct, kw_only=True):
         Meta(description="the limit on the reply, in place of the request's own"),
     ] = None
     max_result_bytes: Annotated[
-        int, Meta(ge=200, description="size of a tool result's text, beyond which a preview goes")
-    ] = 1_000_000
+        int,
+        Meta(
+            ge=SMALLEST_RESULT_LIMIT,
+            description="size of a tool result's text, beyond which a preview goes",
+        ),
+    ] = DEFAULT_RESULT_LIMIT
     gemini_ids: Annotated[
         bool, Meta(description="put call ids in Gemini parts; Vertex has refused them")
     ] = True
