@@ -56,7 +56,7 @@ from toolwire_codecs.findings import Diagnostic, Fault
 from toolwire_codecs.finish_reasons import Outcome
 from toolwire_codecs.framing import DONE, too_long
 from toolwire_codecs.json.lexer import MAX_VALUES
-from toolwire_codecs.json.raw import items
+from toolwire_codecs.json.raw import has_bad_key, items
 from toolwire_codecs.providers import DIALECTS, detect
 from toolwire_codecs.records import Record, UnreadableError, describe, events_in
 from toolwire_codecs.unread_calls import call_names_in
@@ -496,6 +496,9 @@ class Stream:
             response.mixed |= bool(Probe(event).pieces)
         if self.dialect is None and (dialect := detect(outline_of(event))):
             self._adopt(dialect)
+        # The key may be a fragment's. A plain delta has all its keys that matter, so it is spared.
+        if has_bad_key(event) and self._as_delta(event) is None:
+            raise UnreadableError("the name of a field is not UTF-8")
         calls_before = response.call_count
         if self.dialect:
             try:

@@ -107,6 +107,17 @@ def test_a_line_torn_in_mid_call(dialect):
             assert outcomes(of_log(lines(records))) == ["lost_events"]
 
 
+@pytest.mark.parametrize("dialect", [d for d in DIALECTS if len(CASES[d]["events"]) > 5])
+def test_a_bad_byte_anywhere_in_a_fragments_event_never_changes_the_amount(dialect):
+    events = [text_of(e).encode() for e in streamed(dialect, [Call("pay", '{"nn":1000}')], size=1)]
+    at = next(n for n, event in enumerate(events) if b':"0"' in event)
+    for byte in range(len(events[at])):
+        damaged = events[at][:byte] + b"\xff" + events[at][byte + 1 :]
+        body = b"".join(b"data: %b\n\n" % e for e in [*events[:at], damaged, *events[at + 1 :]])
+        for found in (check_body(PLAIN, body), of_log(body)):
+            assert found and {v.arguments for v in found} <= {None, b'{"nn":1000}'}, damaged
+
+
 @pytest.mark.parametrize("form", [list, lambda events: wrap(events, numbered=False)])
 @pytest.mark.parametrize("order", [(0, 1, 2, 3, 4, 5), (0, 2, 3, 1, 4, 5)])
 @pytest.mark.parametrize("tear", [lambda line: line[:5], lambda line: line[-20:]])
@@ -236,3 +247,9 @@ def test_only_bytes_can_show_a_repeated_key():
     text = dumps(streamed("gemini", [Call("pay", '{"n":1,"n":2}')]))
     assert outcomes(everywhere(text.encode())) == ["invalid_json"]
     assert outcomes(PLAIN.of_objects(json.loads(text))["parse on dicts"]) == ["ok"]
+
+
+def test_a_later_events_label_that_is_not_utf8_costs_the_call_only_in_a_bare_file():
+    body = sse(CHAT[:3]) + sse(CHAT[3:4]).replace(b"{", b'{"note":"\xff",', 1) + sse(CHAT[4:])
+    assert outcomes(check_body(PLAIN, body)) == ["ok"]
+    assert outcomes(of_log(body)) == ["lost_events"]

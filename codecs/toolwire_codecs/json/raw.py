@@ -27,6 +27,8 @@ _DEEPEST = 400
 _ESCAPE = re.compile(
     rb"\\(?:ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|u(d[89a-f][0-9a-f]{2})|.)", re.IGNORECASE
 )
+# From a string's last bad byte, as `surrogateescape` spells it, to the colon after that string.
+_BAD_KEY = re.compile(r'[\udc80-\udcff](?:[^"\\\udc80-\udcff]|\\.)*+"\s*:')
 _RAW = msgspec.json.Decoder(Raw)
 _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _ITEMS = msgspec.json.Decoder(list[Raw])
@@ -62,6 +64,11 @@ def is_json(text: bytes | Raw, *, tolerant: bool = False) -> bool:
     except (DecodeError, RecursionError):
         return False
     return True
+
+
+def has_bad_key(text: bytes) -> bool:
+    """Whether a key is not UTF-8. A struct would pass it over as unknown, and its value too."""
+    return not text.isascii() and bool(_BAD_KEY.search(text.decode(errors="surrogateescape")))
 
 
 def members(text: bytes | Raw) -> dict[str, Raw]:

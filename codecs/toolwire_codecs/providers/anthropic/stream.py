@@ -61,9 +61,11 @@ class _Event(Struct, gc=False):
     incomplete: bool | None = None
 
 
-class _PlainDelta(_Delta):
-    """Text, reasoning or a fragment, and nothing else that is kept."""
+class _PlainDelta(_Delta, forbid_unknown_fields=True):
+    """Text, reasoning or a fragment. A field that is not known may be a damaged one of these."""
 
+    type: Literal["input_json_delta", "text_delta", "thinking_delta"] | None = None
+    estimated_tokens: int | None = None
     text: str | None = None  # type: ignore[assignment]
     thinking: str | None = None  # type: ignore[assignment]
     signature: None = None  # type: ignore[assignment]
