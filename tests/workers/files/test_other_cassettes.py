@@ -50,12 +50,28 @@ def test_a_cassette_gives_its_calls_in_any_encoding(name):
     assert read(CASSETTES[name], step=7) == read(CASSETTES[name])
 
 
-def test_a_bad_byte_costs_no_earlier_interaction():
-    damaged = go(STREAM).encode() + b"- id: 1\n  request:\n    body: caf\xe9 au lait\n"
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_a_bad_byte_costs_no_earlier_interaction(line_end):
+    sound = go(STREAM).encode()
+    damaged = sound + b"- id: 1\n  request:\n    body: caf\xe9 au lait\n"
+    damaged = damaged.replace(b"\n", line_end)
     outcome = toolwire("replay", stdin=damaged)
     assert (outcome.status, outcome.verdicts) == (1, CENTS)
-    assert "damaged from here on" in outcome.err
+    assert f":{len(sound.splitlines()) + 1}: the cassette's YAML is cut off" in outcome.err
     assert read(damaged, step=7) == read(damaged)
+
+
+def test_a_cassette_that_stops_in_an_interactions_first_key_is_cut_off():
+    outcome = toolwire("replay", stdin=go(STREAM) + "- requ")
+    assert (outcome.status, outcome.verdicts) == (1, CENTS)
+    assert "the interaction is cut off" in outcome.err
+
+
+def test_an_interaction_over_the_limit_says_that_the_rest_is_not_read():
+    large = go(STREAM) + f"- id: {'x' * 20_000}\n"
+    outcome = toolwire("replay", "--max-record-bytes", 10_000, stdin=large)
+    assert (outcome.status, outcome.verdicts) == (1, CENTS)
+    assert "the rest of the cassette is not read" in outcome.err
 
 
 @pytest.mark.parametrize("cassette", [go, ruby])

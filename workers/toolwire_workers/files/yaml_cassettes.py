@@ -6,7 +6,7 @@ Only YAML's parser is used. No tag is ever constructed, and numbers stay as they
 import re
 from collections import deque
 from collections.abc import Iterator
-from io import BufferedReader
+from io import BufferedReader, TextIOWrapper
 from typing import Any
 
 import msgspec
@@ -33,16 +33,19 @@ def read_interactions(chunks: Iterator[bytes], limit: int) -> Iterator[Entry | L
     line, depth, key = 1, 0, ""
     try:
         for event in events:
-            line = 1 + event.start_mark.line
+            line = _line_of(event)
             source.allowance = limit
             if isinstance(event, yaml.MappingStartEvent) and depth == 2 and key in _LISTS:
                 yield Entry(line, speller.spell(event, events), CASSETTE_KEYS)
+                line = speller.end_line
+            elif isinstance(event, yaml.ScalarEvent) and depth == 2 and key in _LISTS:
+                yield Loss(line, "the interaction is cut off")
             elif isinstance(event, yaml.ScalarEvent) and depth == 1:
                 key = event.value
             elif (depth := depth + _depth_change(event)) > _MAX_DEPTH:
                 raise yaml.YAMLError
     except _TooLongError:
-        yield Loss(line, too_long(limit))
+        yield Loss(line, f"{too_long(limit)}, and the rest of the cassette is not read")
     except yaml.YAMLError:
         yield Loss(line, "the cassette's YAML is cut off or damaged from here on")
     deque(chunks, maxlen=0)  # what follows the damage is no log of another form
@@ -52,7 +55,8 @@ class _Source:
     """`allowance` bounds how much the parser can be holding."""
 
     def __init__(self, chunks: Iterator[bytes], allowance: int) -> None:
-        self._file = BufferedReader(ChunkFile(chunks))
+        # Latin-1 keeps every byte, and text knows all three kinds of line end.
+        self._file = TextIOWrapper(BufferedReader(ChunkFile(chunks)), "latin-1", newline="")
         self.allowance = allowance
 
     def read(self, size: int = -1, /) -> bytes:
@@ -60,11 +64,12 @@ class _Source:
             raise _TooLongError
         # A line at a time, since the parser refuses the whole of a read that has a bad byte.
         self.allowance -= len(text := self._file.readline(size))
-        return text
+        return text.encode("latin-1")
 
 
 class _Speller:
     def __init__(self, limit: int) -> None:
+        self.end_line = 0  # where the latest collection ended
         self._limit = limit
         self._anchors: dict[str, bytes] = {}
         self._anchored_bytes = 0
@@ -99,6 +104,7 @@ class _Speller:
             count += 1
             if len(text) > self._limit:
                 raise _TooLongError
+        self.end_line = _line_of(event)
         return (b"{%b}" if is_mapping else b"[%b]") % text[:-1]
 
 
@@ -108,6 +114,10 @@ def _scalar(event: yaml.ScalarEvent) -> bytes:
     if not event.style and not event.tag and _JSON_LITERAL.fullmatch(event.value):
         return event.value.encode()
     return msgspec.json.encode(event.value)
+
+
+def _line_of(event: yaml.Event) -> int:
+    return 1 + event.start_mark.line if event.start_mark else 0
 
 
 def _depth_change(event: yaml.Event) -> int:
