@@ -286,10 +286,10 @@ def salvage_stream(value: bytes) -> str | None:
         return None
 
 
-def is_stream_name(name: str, max_encoded: int = 8 * MAX_STREAM_NAME_BYTES) -> bool:
+def is_stream_name(name: str, max_envelope_bytes: int = 32 * MAX_STREAM_NAME_BYTES) -> bool:
     try:
-        size = len(name.encode())
-        return 0 < size <= MAX_STREAM_NAME_BYTES and len(msgspec.json.encode(name)) <= max_encoded
+        size, encoded = len(name.encode()), len(msgspec.json.encode(name))
+        return 0 < size <= MAX_STREAM_NAME_BYTES and encoded <= max_envelope_bytes // 4
     except UnicodeEncodeError:
         return False
 

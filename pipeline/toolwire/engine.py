@@ -246,8 +246,8 @@ class Engine:
             if offset > first_offset:
                 stream.lose("its first records are no longer in the topic")
             return stream
-        longest = self.settings.max_envelope_bytes // 4
-        if self._ended.has(name, self.clock) or not is_stream_name(name, longest):
+        is_usable = is_stream_name(name, self.settings.max_envelope_bytes)
+        if not is_usable or self._ended.has(name, self.clock):
             return None
         while len(self._streams) >= self.settings.max_open_streams:
             tenants, streams = self._tenants, self._streams.values()

@@ -20,6 +20,7 @@ from toolwire.progress import keep_newest, watch_progress
 from toolwire.schemas import ToolLoader
 from toolwire.settings import Settings
 from toolwire_codecs.findings import Diagnostic
+from toolwire_codecs.framing import too_long
 from toolwire_codecs.records import EventText, Record, UnreadableError, is_stream_name
 
 _DEFAULTS = Settings()
@@ -78,7 +79,9 @@ class Parser:
         self._emitted: list[bytes] = []
         self._closed = False
         if stream is not None:
-            self._begin(check_stream_name(stream))
+            if not is_stream_name(check_stream_name(stream), settings.max_envelope_bytes):
+                raise ValueError("stream must be at most a quarter of max_envelope_bytes")
+            self._begin(stream)
 
     def feed(self, event: Any) -> list[ProgressEnvelope]:
         """Take an SDK's event, a dict, or any chunk of the body. Calls wait for `close`."""
@@ -112,7 +115,7 @@ class Parser:
 
     def _begin(self, name: str) -> Numbering:
         events, self._unnamed = self._unnamed, []
-        if not is_stream_name(name):
+        if not is_stream_name(name, self._engine.settings.max_envelope_bytes):
             name = digest_name(b"".join(event for event in events if isinstance(event, bytes)))
         numbering = self._numbering = Numbering(name)
         self._send(numbering.opening(self._meta), 0)
@@ -123,8 +126,11 @@ class Parser:
         """An event's offset is its number."""
         placed = enumerate(events, self._events + 1)
         self._events += len(events)
+        limit = self._engine.settings.max_record_bytes
         while other := self._engine.feed_deltas(numbering.stream, placed, sequenced=True):
             number, event = other
+            if type(event) is bytes and len(event) > limit:
+                event = UnreadableError(too_long(limit))  # as a refused record it would leave a gap
             if type(event) is not bytes:
                 self._complain(number, str(event))
             if not self._emitted:  # else a limit has ended the stream
@@ -132,9 +138,6 @@ class Parser:
 
     def _send(self, record: Record, offset: int) -> None:
         self._engine.feed(record, len(record.data), offset)
-        self._collect()
-
-    def _collect(self) -> None:
         for output in self._engine.take():
             if isinstance(output, Emitted):
                 self._emitted.append(output.encoded)
@@ -158,8 +161,6 @@ class Parser:
         numbering = self._numbering or self._begin("")
         if not self._emitted:
             self._send(numbering.ending(end), self._events)
-            self._engine.close()  # a record that was refused leaves a gap, and no clock runs here
-            self._collect()
         envelopes = [decode_envelope(data, numbers=self._numbers) for data in self._emitted]
         if self._problem and isinstance(last := envelopes[-1], EndEnvelope):
             last.diagnostics.append(Diagnostic("unreadable_event", "", self._problem))

@@ -249,3 +249,24 @@ def test_an_event_over_the_limit_on_a_record_rejects_the_calls_and_hides_none(at
         closed.close()
     for *_, call, end in (raised.value.envelopes, aborted.abort()):
         assert (call.error.code, end.rejected) == ("lost_events", 1)
+
+
+def test_the_events_after_one_over_the_limit_are_not_held_back():
+    events = chat('{"cents":5}')
+    texts = ["x" * 2000, *["word "] * 2000]
+    events[1:1] = [{"id": events[0]["id"], "choices": [{"delta": {"content": t}}]} for t in texts]
+    settings = toolwire.Settings(max_record_bytes=1500, max_buffered_bytes=1_000_000)
+    parser = toolwire.Parser(settings=settings, progress=True)
+    assert [news for event in events for news in parser.feed(event)]
+    with pytest.raises(toolwire.UnreadableEventError, match="max_record_bytes") as raised:
+        parser.close()
+    assert [call.error.code for call in raised.value.envelopes[:-1]] == ["lost_events"]
+
+
+def test_a_name_that_is_too_long_for_the_envelopes_costs_no_call():
+    settings, name = toolwire.Settings(max_envelope_bytes=1000), "x" * 300
+    events = [event | {"id": name} for event in chat('{"cents":5}')]
+    call, _ = toolwire.parse(events, settings=settings)
+    assert call.call.arguments == {"cents": 5} and call.stream != name
+    with pytest.raises(ValueError, match="max_envelope_bytes"):
+        toolwire.parse(events, settings=settings, stream=name)
