@@ -61,10 +61,11 @@ def test_a_bad_byte_costs_no_earlier_interaction(line_end):
     assert read(damaged, step=7) == read(damaged)
 
 
-def test_a_cassette_that_stops_in_an_interactions_first_key_is_cut_off():
-    outcome = toolwire("replay", stdin=go(STREAM) + "- requ")
+@pytest.mark.parametrize("start", ["-", "- requ", "- request:\n", "- request:\n    body: "])
+def test_a_cassette_that_stops_before_a_response_is_cut_off(start):
+    outcome = toolwire("replay", stdin=go(STREAM) + start)
     assert (outcome.status, outcome.verdicts) == (1, CENTS)
-    assert "the interaction is cut off" in outcome.err
+    assert "cut off" in outcome.err
 
 
 def test_an_interaction_over_the_limit_says_that_the_rest_is_not_read():

@@ -74,7 +74,7 @@ class Exchanges:
         try:
             exchange = (_from_har if entry.keys == _HAR_KEYS else _from_cassette)(entry.text)
         except ValueError:
-            yield Unreadable(line, "the recorded request or response is damaged")
+            yield Unreadable(line, "the recorded request or response is cut off or damaged")
             return
         request = _outline(self._whole_text(exchange.request))
         dialect = detect(request)
@@ -160,6 +160,8 @@ def _from_har(entry: bytes) -> _Exchange:
 
 def _from_cassette(interaction: bytes) -> _Exchange:
     fields = JsonText(interaction)
+    if fields.find("response") is None:
+        raise ValueError  # YAML that is cut off is often still YAML
 
     def body(side: str) -> _Body:
         # `find` would look inside a body that is text, and take a key of its JSON for the body.

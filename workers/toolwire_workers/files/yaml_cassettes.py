@@ -18,6 +18,7 @@ from toolwire_workers.files.opening import ChunkFile
 
 _JSON_LITERAL = re.compile(r"null|true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _LISTS = ("interactions", "http_interactions")
+_INTERACTION = yaml.MappingStartEvent | yaml.ScalarEvent  # one that is cut in its first key is text
 _MAX_DEPTH = 300
 
 
@@ -35,11 +36,9 @@ def read_interactions(chunks: Iterator[bytes], limit: int) -> Iterator[Entry | L
         for event in events:
             line = _line_of(event)
             source.allowance = limit
-            if isinstance(event, yaml.MappingStartEvent) and depth == 2 and key in _LISTS:
+            if depth == 2 and key in _LISTS and isinstance(event, _INTERACTION):
                 yield Entry(line, speller.spell(event, events), CASSETTE_KEYS)
-                line = speller.end_line
-            elif isinstance(event, yaml.ScalarEvent) and depth == 2 and key in _LISTS:
-                yield Loss(line, "the interaction is cut off")
+                line = max(line, speller.end_line)
             elif isinstance(event, yaml.ScalarEvent) and depth == 1:
                 key = event.value
             elif (depth := depth + _depth_change(event)) > _MAX_DEPTH:
