@@ -296,7 +296,7 @@ class Framer:
         data, line, indent = self._data, self.line, self._indent
         if whole_line and not self._open_arrays:
             end = yield from self._line_end(or_brace=True)
-            if end is not None and is_json(text := bytes(data[:end]).rstrip()):
+            if end is not None and is_json(text := bytes(data[:end]).rstrip(b" \t")):
                 self._skip(end)
                 return text
         seek_end = in_document or self._open_arrays > 0

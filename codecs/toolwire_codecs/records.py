@@ -152,9 +152,10 @@ def _read_unusual(value: bytes) -> Record:
 
 def _refuse_misplaced_event(outline: Outline) -> None:
     if "data" not in outline.fields:
-        for field, value in outline.fields.items():
-            unknown = field not in Record.__struct_fields__ and bytes(value).startswith(b"{")
-            if unknown and detect(outline_of(value)):
+        unknown = (bytes(v) for k, v in outline.fields.items() if k not in Record.__struct_fields__)
+        # As one array, so that one limit holds for them all.
+        for event in events_in(b"[%b]" % b",".join(value for value in unknown if b"{" in value)):
+            if isinstance(event, bytes) and event != DONE and detect(outline_of(event)):
                 raise UnreadableError("the provider's event must be under `data`")
 
 

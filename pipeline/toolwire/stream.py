@@ -442,11 +442,13 @@ class Stream:
                     response.spend(_scanning_steps(event))
                 if not isinstance(event, bytes):
                     problem = problem or describe(event)
-                elif (
-                    is_batch and (delta := self._as_delta(event)) and self._reader.read_delta(delta)
-                ):
                     continue
-                elif not self._apply_event(event, place) and not self._unrecognized:
+                if is_batch and (delta := self._as_delta(event)) and self._reader.read_delta(delta):
+                    continue
+                # It may have held part of a call. A plain delta allows no unknown key near one.
+                if has_bad_key(event) and self._as_delta(event) is None:
+                    problem = problem or "the name of a field is not UTF-8"
+                if not self._apply_event(event, place) and not self._unrecognized:
                     letter = DeadLetter("unreadable", _NO_DIALECT, self.name, offset, source)
                     self._unrecognized = letter
                     self._held_bytes += place.size
@@ -496,9 +498,6 @@ class Stream:
             response.mixed |= bool(Probe(event).pieces)
         if self.dialect is None and (dialect := detect(outline_of(event))):
             self._adopt(dialect)
-        # The key may be a fragment's. A plain delta has all its keys that matter, so it is spared.
-        if has_bad_key(event) and self._as_delta(event) is None:
-            raise UnreadableError("the name of a field is not UTF-8")
         calls_before = response.call_count
         if self.dialect:
             try:

@@ -13,7 +13,7 @@ from fuzz.targets.parity import check_body, check_log
 from fuzz.ways_in import Ways, verdicts
 from tests.support import ROOT, whole_replies
 from tests.support.engine import DONE, dumps, exact, wrap
-from tests.support.streams import DIALECTS, Call, chunk, entry, streamed, two_choices
+from tests.support.streams import DIALECTS, Call, chunk, entry, streamed, two_choices, whole
 from toolwire import stream
 from toolwire.library import intake
 from toolwire_codecs import framing
@@ -116,6 +116,43 @@ def test_a_bad_byte_anywhere_in_a_fragments_event_never_changes_the_amount(diale
         body = b"".join(b"data: %b\n\n" % e for e in [*events[:at], damaged, *events[at + 1 :]])
         for found in (check_body(PLAIN, body), of_log(body)):
             assert found and {v.arguments for v in found} <= {None, b'{"nn":1000}'}, damaged
+
+
+@pytest.mark.parametrize("key", ["name", "id"])
+def test_a_bad_byte_in_the_key_of_a_calls_label_is_a_loss(key):
+    late = entry(0, "b" if key == "id" else None, "_draft" if key == "name" else None, "")
+    sound = [chunk(entry(0, "a", "delete", "")), chunk(entry(0, text="{"))]
+    damaged = sse([chunk(late)]).replace(b'"%b":"' % key.encode(), b'"\xff":"')
+    damaged = damaged.replace(b'"\xff":"r1"', b'"id":"r1"')
+    body = sse(sound) + damaged + sse([chunk(entry(0, text="}"), finish="tool_calls")])
+    assert outcomes(everywhere(body)) == ["lost_events"]
+
+
+@pytest.mark.parametrize("dialect", ["anthropic", "gemini"])
+def test_a_bad_byte_in_an_arguments_key_hides_no_call(dialect):
+    calls = [Call("a", '{"x":1}', "c1"), Call("b", '{"cafe":1}', "c2")]
+    body = sse(whole(dialect, calls)).replace(b"cafe", b"caf\xe9")
+    assert outcomes(check_body(PLAIN, body)) == ["lost_events"] * 2
+
+
+@pytest.mark.parametrize("form", [lambda e: e, lambda e: [e, DONE], lambda e: sse([e]).decode()])
+def test_events_under_another_key_than_data_are_a_loss(form):
+    records = wrap(CHAT)
+    records[5]["events"] = form(records[5].pop("data"))
+    assert outcomes(of_log(lines(records))) == ["lost_events"]
+
+
+def test_a_record_without_data_may_have_fields_of_its_senders_own():
+    own = {"trace": {"id": 7}, "spans": [{"name": "x"}, "{"], "note": "a {b} c"}
+    assert outcomes(of_log(lines([{"stream": "s", **own}, *wrap(CHAT)]))) == ["ok"]
+
+
+@pytest.mark.parametrize("blank", [b" \t", b"\x0b", b"\x0c"])
+def test_what_follows_an_event_on_its_line_counts_wherever_the_input_is_cut(blank):
+    body = lines(CHAT[:3])[:-1] + blank + b"\n" + lines(CHAT[3:])
+    framer = framing.Framer()
+    by_byte = [frame for byte in body for frame in framer.feed(bytes([byte]))] + framer.close()
+    assert by_byte == framing.Framer().read_whole(body, 100)
 
 
 @pytest.mark.parametrize("form", [list, lambda events: wrap(events, numbered=False)])

@@ -83,7 +83,7 @@ class _Head(Struct, gc=False):
     model: str | None = None
 
 
-class _DeltaFunction(_Function[str], kw_only=True):
+class _DeltaFunction(_Function[str], kw_only=True, forbid_unknown_fields=True):
     arguments: str
     name: None = None
     args: None = None  # type: ignore[assignment]
@@ -92,7 +92,7 @@ class _DeltaFunction(_Function[str], kw_only=True):
     params: None = None  # type: ignore[assignment]
 
 
-class _DeltaEntry(_Entry[None], kw_only=True):
+class _DeltaEntry(_Entry[None], kw_only=True, forbid_unknown_fields=True):
     index: int
     function: _DeltaFunction  # type: ignore[assignment]
     id: None = None
