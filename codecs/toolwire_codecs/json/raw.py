@@ -10,6 +10,7 @@ import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, TypeVar
 
@@ -47,14 +48,14 @@ def decode_tolerantly(decoder: msgspec.json.Decoder[T], data: bytes | Raw) -> T:
         raise DecodeError("the text is not UTF-8") from None
     except (DecodeError, RecursionError):
         pass
-    mask = _Mask(bytes(data))
     try:
-        value: T = mask.restore(decoder.decode(mask.masked))
+        with suppress(RecursionError):  # finding the deep spans is slow, and seldom needed
+            return _Mask(bytes(data), deep=False).decode(decoder)
+        return _Mask(bytes(data), deep=True).decode(decoder)
     except UnicodeDecodeError:
         raise DecodeError("the text is not UTF-8") from None
     except RecursionError:
         raise DecodeError("the JSON is nested too deeply") from None
-    return value
 
 
 def is_json(text: bytes | Raw, *, tolerant: bool = False) -> bool:
@@ -139,13 +140,17 @@ class JsonText:
 
 
 class _Mask:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, *, deep: bool) -> None:
         # A text cannot contain its own digest.
         self._marker = blake2b(data, digest_size=8).hexdigest()
         self._subtrees: list[bytes] = []
-        self.masked = replace_lone_surrogates(
-            self._hide_subtrees(data), self._marker.encode().__add__
+        self._masked = replace_lone_surrogates(
+            self._hide_subtrees(data) if deep else data, self._marker.encode().__add__
         )
+
+    def decode(self, decoder: msgspec.json.Decoder[T]) -> T:
+        value: T = self._restore(decoder.decode(self._masked))
+        return value
 
     def _hide_subtrees(self, data: bytes) -> bytes:
         if data.count(b"[") + data.count(b"{") <= _DEEPEST:
@@ -166,7 +171,7 @@ class _Mask:
                 depth -= 1
         return b"".join([*kept, data[start:]])
 
-    def restore(self, value: Any) -> Any:
+    def _restore(self, value: Any) -> Any:
         if isinstance(value, str):
             return self._restore_text(value)
         if isinstance(value, Raw):
@@ -175,11 +180,11 @@ class _Mask:
             return Raw(re.sub(rb'\0(\d+)"', lambda match: self._subtrees[int(match[1])], text))
         if isinstance(value, Struct):
             for field in value.__struct_fields__:
-                msgspec.structs.force_setattr(value, field, self.restore(getattr(value, field)))
+                msgspec.structs.force_setattr(value, field, self._restore(getattr(value, field)))
         elif isinstance(value, list | tuple):
-            return type(value)(map(self.restore, value))
+            return type(value)(map(self._restore, value))
         elif isinstance(value, dict):
-            return {self._restore_text(key): self.restore(item) for key, item in value.items()}
+            return {self._restore_text(key): self._restore(item) for key, item in value.items()}
         return value
 
     def _restore_text(self, text: str) -> str:
