@@ -101,6 +101,8 @@ def bare_decoder(decoder: msgspec.json.Decoder[Any]) -> msgspec.json.Decoder[Any
     fields: list[Any] = [(name, None, None) for name in _BareEvent.__struct_fields__]
     fields += [(name, str | None, None) for name in ("object", "model")]  # read of any bare event
     shape: Any = decoder.type
+    if "choices" not in shape.__struct_fields__:
+        fields.append(("choices", None, None))  # `detect` would take it for Chat's
     return msgspec.json.Decoder(msgspec.defstruct("Bare", fields, bases=(shape,), kw_only=True))
 
 

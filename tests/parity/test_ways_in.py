@@ -142,6 +142,13 @@ def test_events_under_another_key_than_data_are_a_loss(form):
     assert outcomes(of_log(lines(records))) == ["lost_events"]
 
 
+@pytest.mark.parametrize("dialect", ["anthropic", "openai-responses"])
+def test_a_delta_that_also_holds_a_chat_call_does_not_hide_it_in_a_file(dialect):
+    events = list(CASES[dialect]["events"])
+    events[4] = events[4] | {"choices": chunk(entry(0, "b", "other", "{}"))["choices"]}
+    assert "other" in [verdict.name for verdict in of_log(lines(events))]
+
+
 def test_a_record_without_data_may_have_fields_of_its_senders_own():
     own = {"trace": {"id": 7}, "spans": [{"name": "x"}, "{"], "note": "a {b} c"}
     assert outcomes(of_log(lines([{"stream": "s", **own}, *wrap(CHAT)]))) == ["ok"]
