@@ -14,7 +14,8 @@ from toolwire_codecs.findings import Diagnostic, encodable
 from toolwire_codecs.json.values import compact_member
 from toolwire_codecs.replies import Members, PartKind
 
-_PART_OVERHEAD = 200
+_PART_OVERHEAD = 400
+_MEMBER_OVERHEAD = 150  # of a citation or an opaque field
 
 
 def text_omitted(cause: str) -> Diagnostic:
@@ -102,7 +103,7 @@ class TurnBuilder:
             growth += _update(part.opaque, opaque or {})
             for citation in citations:
                 part.citations.append(Raw(compact_member(citation, "citation")))
-                growth += len(part.citations[-1]) + _PART_OVERHEAD // 4
+                growth += len(part.citations[-1]) + _MEMBER_OVERHEAD
         except DecodeError:
             self._drop(part, _MALFORMED)
         else:
@@ -207,7 +208,7 @@ def _update(opaque: dict[str, Raw], fields: Members) -> int:
     growth = 0
     for name, value in fields.items():
         key, compact = encodable(name), Raw(compact_member(value, name))
-        overhead = len(key) + _PART_OVERHEAD // 4
+        overhead = len(key) + _MEMBER_OVERHEAD
         growth += len(compact) + (-len(opaque[key]) if key in opaque else overhead)
         opaque[key] = compact
     return growth
