@@ -149,6 +149,18 @@ def test_a_delta_that_also_holds_a_chat_call_does_not_hide_it_in_a_file(dialect)
     assert "other" in [verdict.name for verdict in of_log(lines(events))]
 
 
+def test_half_a_character_in_a_records_own_fields_stops_no_way_in():
+    named = [r'{"stream":"\ud83d","end":true}', "{torn"]
+    nameless = json.dumps({"dialect": "\ud83d", "data": whole("openai-chat", [PAY])[0]})
+    assert outcomes(of_log(lines([*named, *wrap(CHAT)]))) == ["ok"]
+    assert outcomes(of_log(lines([nameless]))) == ["lost_events"]
+
+
+def test_a_nameless_record_with_half_a_character_is_published_whole():
+    reply = whole("openai-chat", [PAY])[0] | {"note": "\ud83d"}
+    assert outcomes(of_log(lines([json.dumps({"data": reply, "end": True})]))) == ["ok"]
+
+
 def test_a_record_without_data_may_have_fields_of_its_senders_own():
     own = {"trace": {"id": 7}, "spans": [{"name": "x"}, "{"], "note": "a {b} c"}
     assert outcomes(of_log(lines([{"stream": "s", **own}, *wrap(CHAT)]))) == ["ok"]

@@ -9,6 +9,7 @@ import msgspec
 from anyio.from_thread import start_blocking_portal
 from msgspec import Struct
 
+from toolwire_codecs.findings import encodable
 from toolwire_codecs.records import MAX_STREAM_NAME_BYTES, Record
 from toolwire_workers.errors import RefusedError, RunError
 from toolwire_workers.files.capturing import LogCapture, Named
@@ -142,7 +143,7 @@ class Router:
 
     def route(self, item: Named | Unreadable) -> Iterator[Outgoing | Unreadable]:
         if isinstance(item, Named):
-            value = item.value or msgspec.json.encode(item.record)
+            value = item.value or _encoded(item.record)
             yield from self._fitting(item.line, item.record.stream, value, item.origin)
             return
         if item.value is not None:
@@ -192,3 +193,9 @@ class Router:
             digits = headers.get(SOURCE_PARTITION_HEADER) or b""
             number = int(digits) if digits.isdigit() and len(digits) < 10 else -1
         return number if 0 <= number < self._to.partitions else None
+
+
+def _encoded(record: Record) -> bytes:
+    """A log may give half a character in either of these, which msgspec cannot write."""
+    stream, dialect = (text and encodable(text) for text in (record.stream, record.dialect))
+    return msgspec.json.encode(msgspec.structs.replace(record, stream=stream, dialect=dialect))

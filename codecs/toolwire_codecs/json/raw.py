@@ -174,7 +174,7 @@ class _Mask:
     def _restore(self, value: Any) -> Any:
         if isinstance(value, str):
             return self._restore_text(value)
-        if isinstance(value, Raw):
+        if isinstance(value, Raw) and value:  # an empty one is a default, which must stay itself
             text = bytes(value).replace(f'"{self._marker}#'.encode(), b"\0")
             text = text.replace(self._marker.encode(), b"\\u")
             return Raw(re.sub(rb'\0(\d+)"', lambda match: self._subtrees[int(match[1])], text))
