@@ -27,8 +27,7 @@ def check(data: bytes) -> None:
     records = _read(data)
     in_pieces = _read(data, step=1 + len(data) % 5 + len(data) // 50)
     if in_pieces != records:  # how much of a damaged block is lost depends on the reads
-        ends = {_stopped_by(each[-1]) for each in (records, in_pieces)}
-        assert "damage" in ends and None not in ends, "the cuts mattered"
+        assert all(_is_damaged(each[-1]) for each in (records, in_pieces)), "the cuts mattered"
     assert all(len(r.value) <= 1100 for r in _read(data, limit=500) if isinstance(r, LogValue))
 
     results = _replayed(LogReader().parse([data]))
@@ -50,13 +49,8 @@ def check(data: bytes) -> None:
             assert _LAST in values, "a later line was swallowed"
 
 
-def _stopped_by(last: LogValue | Unreadable) -> str | None:
-    """The start of a damaged block may get the whole file refused before the damage shows."""
-    if isinstance(last, LogValue):
-        return None
-    if last.reason.startswith(("the gzip", "the UTF-")):
-        return "damage"
-    return "refusal" if last.line == 0 else None
+def _is_damaged(last: LogValue | Unreadable) -> bool:
+    return isinstance(last, Unreadable) and last.reason.startswith(("the gzip", "the UTF-"))
 
 
 def _read(data: bytes, step: int = 1 << 20, limit: int = 1 << 20) -> list[LogValue | Unreadable]:

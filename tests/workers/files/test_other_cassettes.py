@@ -135,3 +135,11 @@ def test_an_abort_with_the_fields_of_an_envelope_still_aborts():
     records = [{"stream": "s", "data": event} for event in chat_events("{}")]
     records.append({"v": 1, "kind": "end", "stream": "s", "end": "abort"})
     assert toolwire("replay", stdin="\n".join(map(compact, records))).verdicts == ["voided"]
+
+
+def test_a_cut_off_archive_is_named_although_its_start_looks_like_yaml():
+    outcome = toolwire("replay", stdin=gzip.compress(b"name: value\n" * 50)[:-4])
+    assert (outcome.status, outcome.err.splitlines()[0]) == (
+        1,
+        "<stdin>:1: the gzip data is cut off",
+    )

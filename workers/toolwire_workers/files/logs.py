@@ -62,12 +62,15 @@ class LogReader:
 
     def parse(self, chunks: Iterable[bytes]) -> Iterator[LogItem]:
         head, text = peek(_log_text(chunks), YAML_HEAD_BYTES, shows_log)
-        if (form := yaml_form(head)) == "other":
-            yield Unreadable(0, _OTHER_YAML, own_only=True)
-            return
+        form = yaml_form(head)
         framer = Framer(self._limit, archive_keys)
         tail, damage = b"", ""  # `tail` is the start of the line after those read in bulk
         try:
+            if form == "other":
+                if len(head) < YAML_HEAD_BYTES:
+                    list(text)  # it has ended already, and raises if that was by damage
+                yield Unreadable(0, _OTHER_YAML, own_only=True)
+                return
             if form == "cassette":
                 from toolwire_workers.files.yaml_cassettes import read_interactions
 
