@@ -246,8 +246,8 @@ class Engine:
             if offset > first_offset:
                 stream.lose("its first records are no longer in the topic")
             return stream
-        is_usable = is_stream_name(name, self.settings.max_envelope_bytes)
-        if not is_usable or self._ended.has(name, self.clock):
+        envelope_bytes = self.settings.max_envelope_bytes
+        if self._ended.has(name, self.clock) or not is_stream_name(name, envelope_bytes):
             return None
         while len(self._streams) >= self.settings.max_open_streams:
             tenants, streams = self._tenants, self._streams.values()
