@@ -34,6 +34,7 @@ class Scale:
     session_seconds: float = 6
     freeze_seconds: float = 12
     max_delay_seconds: float = 30
+    batch_seconds: float = 1
     seed: int = 1
 
 
@@ -69,7 +70,12 @@ async def run_chaos(
     topics = await create_topics(address, PARTITIONS, "chaos")
     observer = Observer(PARTITIONS)
     consumer = Consumer(observer)
-    publisher = Publisher(address, topics.input, max_delay_seconds=scale.max_delay_seconds)
+    publisher = Publisher(
+        address,
+        topics.input,
+        max_delay_seconds=scale.max_delay_seconds,
+        batch_seconds=scale.batch_seconds,
+    )
     gateway = Gateway(publisher, scale.seed, scale.rate)
     with publisher, Fleet(address, topics, scale.session_seconds, logs) as fleet:
         for _ in range(WORKERS):
@@ -130,6 +136,17 @@ async def run_chaos(
 
 
 async def run_control(kafka: LocalBroker | LocalCluster, scale: Scale, logs: Path) -> Report:
-    """A run that must lose, repeat and change calls."""
-    harmful = {"calls": 0, "faults": len(CONTROL), "freeze_seconds": 6, "max_delay_seconds": 0.5}
-    return await run_chaos(kafka, CONTROL, dataclasses.replace(scale, **harmful), logs)
+    """A run that must lose, repeat and change calls.
+
+    Only a gap inside a stream changes its calls, and an open batch outlasts a freeze. So each
+    event is a record here.
+    """
+    harmful = dataclasses.replace(
+        scale,
+        calls=0,
+        faults=len(CONTROL),
+        freeze_seconds=6,
+        max_delay_seconds=0.5,
+        batch_seconds=0,
+    )
+    return await run_chaos(kafka, CONTROL, harmful, logs)
