@@ -108,3 +108,15 @@ async def test_a_transaction_marker_is_no_lag_even_with_no_envelope_to_read(kafk
         reading = asyncio.ensure_future(anext(reader))
         await wait_caught_up(kafka, as_group, 20)
         assert reading.cancel()
+
+
+async def test_a_commit_after_a_rebalance_is_a_plain_warning(kafka, topics, caplog):
+    await write(kafka, topics.output, VALUES[:1])
+    async with Reader(kafka, topics.output, group=topics.group) as reader:
+        (delivery,) = await take(reader.deliveries(), 1)
+        delivery.ack()
+        reader._consumer._coordinator.generation -= 1  # the broker refuses an old generation
+    said = {each.getMessage() for each in caplog.records if each.name.startswith("toolwire")}
+    assert said == {
+        "cannot commit offsets: the group has rebalanced; some envelopes may come again"
+    }

@@ -77,6 +77,8 @@ def explain(action: str, error: BaseException) -> RunError:
     # aiokafka wraps what its background tasks raise.
     while type(error) is errors.KafkaError and error.__cause__:
         error = error.__cause__
+    if isinstance(error, errors.CommitFailedError):  # its text advises settings that we do not have
+        return BrokerError(f"cannot {action}: the group has rebalanced")
     kind = RefusedError if is_refusal(error) else BrokerError
     return kind(f"cannot {action}: {str(error) or type(error).__name__}")
 
