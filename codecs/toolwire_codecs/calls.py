@@ -28,6 +28,7 @@ class Draft:
         "id_shift",
         "markup",
         "misnamed",
+        "misses_fragment",
         "name",
         "namespace",
         "notes",
@@ -50,6 +51,7 @@ class Draft:
         self.held_bytes = 0  # arguments that the reader holds and has not fed yet
         self.markup = ""  # the call as the model wrote it, if that was in its text
         self.misnamed = ""  # a field that holds arguments, though not in this dialect
+        self.misses_fragment = False  # such a field had text in place of a fragment
         self.parsed_whole = False  # an object in a whole response: someone else may have closed it
         self.vouched = False  # the provider says that this call is whole
         self.dropped = False  # it turned out to be no call for the client

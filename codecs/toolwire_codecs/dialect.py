@@ -184,17 +184,21 @@ class ArgumentFields(Struct, gc=False):
     parameters: Raw = ABSENT
     params: Raw = ABSENT
 
-    def note_misnamed(self, draft: Draft, own: str) -> None:
+    def note_misnamed(self, draft: Draft, own: str, *, instead: bool = False) -> None:
+        """`instead`: this is a delta, and it has no text in its dialect's field `own`."""
         names, values_of = _OTHER_FIELDS[own]
         if any(values := values_of(self)):
             for name, value in zip(names, values, strict=True):
                 if value and holds_something(value):
                     draft.misnamed = name
+                    # An object, or whatever follows closed arguments, can only be a copy.
+                    if instead and not (is_object(value) or draft.arguments.structure.closed):
+                        draft.misses_fragment = True
 
 
 _OTHER_FIELDS = {
     own: (others, attrgetter(*others))
-    for own in ArgumentFields.__struct_fields__
+    for own in (*ArgumentFields.__struct_fields__, "partial_json")
     if (others := [name for name in ArgumentFields.__struct_fields__ if name != own])
 }
 
@@ -320,8 +324,12 @@ class BlockReader(Reader):
         """Take a delta's text from its field `own`."""
         if text := argument_text(getattr(fields, own)):
             self.append(index, text)
-        elif draft := self.running(index):
-            fields.note_misnamed(draft, own)
+        else:
+            self.note_empty_delta(index, fields, own)
+
+    def note_empty_delta(self, index: int | None, fields: ArgumentFields, own: str) -> None:
+        if draft := self.running(index):
+            fields.note_misnamed(draft, own, instead=True)
 
     def running(self, index: int | None) -> Draft | None:
         """The call whose block has started and has not stopped."""

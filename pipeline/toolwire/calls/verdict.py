@@ -109,7 +109,7 @@ def _own_fault(
             return stream_budget_exceeded("comparing copies of arguments")
         if _contradicts(earlier, decoded, draft):
             return ambiguous("the provider gave two different accounts of its arguments")
-    if draft.misnamed and decoded.value in ({}, ""):
+    if draft.misses_fragment or (draft.misnamed and decoded.value in ({}, "")):
         return Fault(
             "suspect_arguments",
             f"The call's arguments came in a field named {draft.misnamed!r}, where they are not "

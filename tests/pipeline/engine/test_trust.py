@@ -5,6 +5,7 @@ import pytest
 from tests.support.engine import DONE, Run, replay, toolbox, wrap
 from tests.support.streams import (
     DIALECTS,
+    FRAGMENTED,
     Call,
     candidate,
     chunk,
@@ -129,6 +130,51 @@ def test_arguments_under_another_key_do_not_run_as_empty():
     misnamed = {"index": 0, "id": "a", "function": {"name": "pay", "parameters": {"n": 1}}}
     run = replay([chunk(misnamed), chunk(finish="tool_calls"), DONE])
     assert run.verdicts == ["suspect_arguments"]
+
+
+def with_zeros(dialect, rewrite):
+    """A payment of 1000, with the object that holds its fragment `00` rewritten."""
+
+    def visit(value):
+        if isinstance(value, dict):
+            own = next((key for key, member in value.items() if member == "00"), None)
+            rest = {key: visit(member) for key, member in value.items() if key != own}
+            return rest | rewrite(own) if own else rest
+        return list(map(visit, value)) if isinstance(value, list) else value
+
+    return list(map(visit, streamed(dialect, [Call("pay", '{"n": 1000}')], size=2)))
+
+
+@pytest.mark.parametrize("dialect", FRAGMENTED)
+@pytest.mark.parametrize("alias", ["args", "parameters", "params"])
+@pytest.mark.parametrize("own_field", ["absent", None, ""])
+def test_a_fragment_under_another_key_is_not_left_out(dialect, alias, own_field):
+    def rewrite(own):
+        return {alias: "00"} | ({} if own_field == "absent" else {own: own_field})
+
+    # Responses tells the whole arguments again, and so shows that the fragments differ.
+    verdict = "ambiguous_fragments" if dialect == "openai-responses" else "suspect_arguments"
+    assert replay(with_zeros(dialect, rewrite), tools=TOOLS).verdicts == [verdict]
+
+
+@pytest.mark.parametrize("dialect", FRAGMENTED)
+def test_a_copy_beside_a_fragment_is_passed_over(dialect):
+    run = replay(with_zeros(dialect, lambda own: {own: "00", "args": "00"}), tools=TOOLS)
+    assert run.runnable == [("pay", {"n": 1000})]
+
+
+@pytest.mark.parametrize(("place", "copy"), [(1, {"n": 1}), (2, {"n": 10}), (2, '{"n":10}')])
+def test_an_object_or_a_late_copy_under_another_key_is_no_fragment(place, copy):
+    entries = [entry(0, "a", "pay", '{"n":1'), entry(0, text="0}")]
+    entries.insert(place, {"index": 0, "function": {"args": copy}})
+    run = replay([*map(chunk, entries), chunk(finish="tool_calls"), DONE])
+    assert run.runnable == [("pay", {"n": 10})]
+
+
+def test_a_piece_of_free_text_under_another_key_is_not_left_out():
+    events = streamed("openai-chat", [Call("shell", "echo rm x", free_text=True)])
+    events[2] = chunk({"index": 0, "input": "echo "})
+    assert replay(events).verdicts == ["suspect_arguments"]
 
 
 def test_a_search_that_the_provider_ran_is_no_call():

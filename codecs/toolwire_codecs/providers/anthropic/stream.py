@@ -80,6 +80,7 @@ class _BlockDelta(_Event, kw_only=True):
 
 
 _EVENT = msgspec.json.Decoder(_Event)
+_FIELDS = msgspec.json.Decoder(ArgumentFields)
 _MESSAGE = msgspec.json.Decoder(_Message)
 
 
@@ -127,14 +128,7 @@ class AnthropicReader(BlockReader):
         head = decode_tolerantly(_EVENT, event)
         match head.type:
             case "content_block_delta":
-                if head.delta is None or head.delta.partial_json is None:
-                    self.pass_over(head.index)
-                    if head.delta and self.sink.wants_text:
-                        self._reply.add(head.index, head.delta)
-                elif head.delta.partial_json:
-                    self.append(head.index, head.delta.partial_json)
-                    if head.index not in self.calls:
-                        self._reply.add_input(head.index, head.delta.partial_json)
+                self._add(head.index, head.delta, event)
             case "content_block_start":
                 is_call = self._start_block(head.index, head.content_block or _Block())
                 if not is_call and self.sink.wants_text:
@@ -156,6 +150,20 @@ class AnthropicReader(BlockReader):
             case other:
                 return other == "ping"
         return True
+
+    def _add(self, index: int | None, delta: _Delta | None, event: bytes | Raw) -> None:
+        if delta and delta.partial_json:
+            self.append(index, delta.partial_json)
+            if index not in self.calls:
+                self._reply.add_input(index, delta.partial_json)
+            return
+        if delta and index in self.calls:
+            fields = decode_tolerantly(_FIELDS, members_in(event).get("delta", b"{}"))
+            self.note_empty_delta(index, fields, "partial_json")
+        if delta is None or delta.partial_json is None:
+            self.pass_over(index)
+            if delta and self.sink.wants_text:
+                self._reply.add(index, delta)
 
     def _read_message(self, body: bytes | Raw) -> None:
         message = decode_tolerantly(_MESSAGE, body)

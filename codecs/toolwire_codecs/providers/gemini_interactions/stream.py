@@ -208,8 +208,10 @@ class InteractionsReader(BlockReader):
                 self._append_once(head, text)
                 if index not in self.calls:
                     self._reply.add_arguments(index, text)
-            elif not (delta.arguments or delta.partial_arguments):
-                self.pass_over(index)
+            else:
+                self.note_empty_delta(index, delta, "arguments")
+                if not (delta.arguments or delta.partial_arguments):
+                    self.pass_over(index)
         elif delta.is_for_client:  # the older form tells the whole call in a delta
             if draft is None or (draft.id and delta.id and draft.id != delta.id):
                 if draft and draft.copy:
@@ -248,7 +250,7 @@ class InteractionsReader(BlockReader):
             draft.refuse_kind(step.type or "")
         if step.is_signed:
             draft.keep("signature", step.signature)
-        step.note_misnamed(draft, "arguments")
+        step.note_misnamed(draft, "arguments", instead=not argument_text(step.arguments))
         draft.keep("thought_signatures", thoughts)
 
     def _note(self, index: int | None, step: Step) -> None:

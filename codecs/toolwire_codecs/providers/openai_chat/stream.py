@@ -415,9 +415,10 @@ def _name_and_text(entry: _Entry[Any]) -> tuple[str, str]:
 
 
 def _describe(draft: Draft, entry: _Entry[Any]) -> None:
-    entry.note_misnamed(draft, "arguments")
+    has_no_text = not _name_and_text(entry)[1]
+    entry.note_misnamed(draft, "arguments", instead=has_no_text)
     if entry.function:
-        entry.function.note_misnamed(draft, "arguments")
+        entry.function.note_misnamed(draft, "arguments", instead=has_no_text)
     if entry.extra_content:
         draft.keep("extra_content", entry.extra_content)
     if _free_text(entry):
